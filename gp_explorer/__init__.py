@@ -1,0 +1,1 @@
+"""Magnetic-field SLAM and exploration."""

@@ -1,0 +1,1 @@
+"""Where to go next: information criteria, Algorithm 1, free space and the mission."""

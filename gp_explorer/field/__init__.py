@@ -1,0 +1,1 @@
+"""The Gaussian process: kernels, prediction, hyperparameters and the map."""

@@ -1,0 +1,1 @@
+"""Files: logs, bags, settings, maps and pictures."""

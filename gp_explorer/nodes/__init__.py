@@ -1,0 +1,1 @@
+"""Thin ROS 2 shells. No other package imports ROS."""

@@ -1,0 +1,1 @@
+"""Magnetometer back ends, validation and calibration."""

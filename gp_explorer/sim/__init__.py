@@ -1,0 +1,1 @@
+"""Synthetic fields, a simulated robot and the paper's experiments."""

@@ -1,0 +1,1 @@
+"""Estimation: the particle filter, the factor graph, loop closure and localisation."""
