@@ -1,0 +1,26 @@
+"""A simulated magnetometer."""
+
+import numpy as np
+
+from gp_explorer.arrays import Array
+from gp_explorer.geometry import rotate, transform_points
+from gp_explorer.sim.fields import Field
+from gp_explorer.sim.settings import SensorSettings
+
+
+class SimulatedSensor:
+    """Reads a field at true poses, with noise, hard iron and the motors' interference."""
+
+    def __init__(self, settings: SensorSettings, field: Field, rng: np.random.Generator) -> None:
+        self._settings = settings
+        self._field = field
+        self._rng = rng
+
+    def read(self, true_pose: Array, motors_running: bool = False) -> Array:
+        """The reading (3,) in the robot's axes, µT."""
+        settings = self._settings
+        site = transform_points(true_pose, np.array(settings.lever_arm))
+        reading = rotate(self._field(site[None])[0], -true_pose[2]) + settings.hard_iron
+        if motors_running:
+            reading += settings.motor_offset
+        return reading + self._rng.normal(0, settings.noise, 3)
