@@ -1,0 +1,14 @@
+"""Where the package's configuration and launch files are."""
+
+from pathlib import Path
+
+from gp_explorer.errors import GpExplorerError
+
+
+def share_folder() -> Path:
+    """The folder that holds `config/` and `launch/`: the checkout, or an install's share folder."""
+    package = Path(__file__).resolve().parents[1]
+    for folder in (package.parent, *(above / "share" / package.name for above in package.parents)):
+        if (folder / "package.xml").is_file():
+            return folder
+    raise GpExplorerError(f"no share/{package.name} was installed with {package}; install it again")

@@ -1,0 +1,53 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+NAME = "gp_explorer"
+NODES = ["magnetometer_node", "slam_node", "explorer_node", "follower_node", "sim_robot_node"]
+MESSAGES = ["diagnostic-msgs", "nav-msgs", "sensor-msgs", "std-srvs", "visualization-msgs"]
+
+
+def shared(folder: str, pattern: str) -> tuple[str, list[str]]:
+    return f"share/{NAME}/{folder}", sorted(map(str, Path(folder).glob(pattern)))
+
+
+setup(
+    name=NAME,
+    version="1.0.0",
+    description="Magnetic-field SLAM and exploration for ground robots, with Gaussian processes",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    package_data={NAME: ["py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        shared("config", "*.*"),
+        shared("launch", "*.launch.py"),
+        shared("resource", "*.dsv"),
+    ],
+    install_requires=[
+        "matplotlib>=3.5",
+        "numpy>=1.21",
+        "pandas>=1.3",
+        "pyserial",
+        "PyYAML",
+        "rosbags>=0.10",
+        "scipy>=1.8",
+        "smbus2",
+        "threadpoolctl",
+        "tqdm",
+    ],
+    extras_require={
+        # ROS 2 as wheels, for a machine without ROS. Never mix them with an installed ROS.
+        "ros": ["ros-jazzy-rclpy[fastrtps]", *(f"ros-jazzy-{name}" for name in MESSAGES)],
+        "test": ["hypothesis", "pytest"],
+        "dev": ["gtsam", "mypy", "ruff", "types-PyYAML"],
+    },
+    entry_points={
+        "console_scripts": [
+            f"gp-explorer = {NAME}.cli.main:main",
+            *(f"{node} = {NAME}.nodes.{node}:main" for node in NODES),
+        ]
+    },
+)
