@@ -1,0 +1,102 @@
+"""The units of a log's columns: from its header, or inferred where only one fits."""
+
+import dataclasses
+
+import numpy as np
+
+from gp_explorer.arrays import Array
+from gp_explorer.errors import GpExplorerError
+from gp_explorer.geometry import to_complex
+from gp_explorer.io.csv_log import Table
+from gp_explorer.sensors.settings import StreamSettings
+from gp_explorer.sensors.units import MICROTESLA_PER, infer_unit, unit_advice
+
+READINGS_FOR_A_UNIT = 51  # only the first count, so that the rest of a log changes nothing
+_FIELD_SYMBOLS = {
+    **{unit: unit for unit in MICROTESLA_PER},
+    **dict.fromkeys(("ut", "µt", "μt"), "microtesla"),
+    **{"t": "tesla", "mt": "millitesla", "nt": "nanotesla", "g": "gauss", "mg": "milligauss"},
+}
+_TO_SI = {"ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "min": 60.0, "cm": 1e-2, "mm": 1e-3}
+_TO_SI |= {"ft": 0.3048, "in": 0.0254} | dict.fromkeys(("deg", "degrees", "°"), np.pi / 180)
+
+
+def settle_unit(
+    settings: StreamSettings, raw: Array, expected: str, notes: list[str], symbol: str = ""
+) -> StreamSettings:
+    """The settings with a definite unit, for a log that starts with the readings `raw` (n, 3)."""
+    if settings.unit != "auto":
+        return settings
+    with np.errstate(over="ignore"):
+        sizes = np.linalg.norm(raw, axis=1) * settings.scale
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)][:READINGS_FOR_A_UNIT]
+    unit = _FIELD_SYMBOLS.get(symbol.lower(), expected)
+    if len(sizes) and symbol.lower() not in _FIELD_SYMBOLS:
+        size = float(np.median(sizes))
+        if (inferred := infer_unit(size)) is None:
+            raise GpExplorerError(unit_advice(size, "input."))
+        if (unit := inferred) != expected:
+            notes.append(f"the field is taken as {unit}: no other unit fits a size of {size:.3g}")
+    return dataclasses.replace(settings, unit=unit)
+
+
+def to_si(table: Table, settings: StreamSettings, notes: list[str]) -> Array:
+    """The table's values with seconds, metres and radians in the first four columns."""
+    values = table.values
+    values[:, :4] *= [_TO_SI.get(unit.lower(), 1.0) for unit in table.units[:4]]
+    track = values[np.isfinite(values[:, :4]).all(axis=1), :4]
+    if len(track) < 3:
+        return values
+    for name, factor in (("milliseconds", 1e3), ("microseconds", 1e6), ("nanoseconds", 1e9)):
+        if 9e8 < track[0, 0] / factor < 5e9:  # a date between 1998 and 2128
+            notes.append(f"t is taken as {name} since 1970")
+            values[:, 0] /= factor
+            track[:, 0] /= factor
+    _check_times(np.diff(track[:, 0]))
+    if table.units[3].lower() not in _TO_SI and _is_in_degrees(track, settings):
+        notes.append("theta is taken as degrees: as radians it does not fit the motion")
+        values[:, 3] = np.radians(values[:, 3])
+        track[:, 3] = np.radians(track[:, 3])
+    if _alignment(track, -track[:, 3]) > max(0.9, _alignment(track, track[:, 3]) + 0.4):
+        raise GpExplorerError(
+            "theta turns against the path in x and y, so the pose has the wrong handedness; "
+            "theta must grow anticlockwise, from x towards y"
+        )
+    return values
+
+
+def _check_times(steps: Array) -> None:
+    if np.sum(steps < 0) > max(3, 0.4 * np.count_nonzero(steps)):
+        raise GpExplorerError("the rows are not in the order of time; sort them by t")
+    if not steps.any():
+        raise GpExplorerError("t is the same in every row")
+    if (usual := np.median(steps[steps != 0])) >= 10:
+        raise GpExplorerError(
+            f"t grows by {usual:g} a row, so it is not in seconds; "
+            "name its unit in the header, as in 't [ms]'"
+        )
+
+
+def _alignment(track: Array, headings: Array) -> float:
+    """Near 1 where the robot travels at one fixed angle to these headings, forwards or back."""
+    steps = np.diff(to_complex(track[:, 1:3]))
+    moving = (np.abs(steps) > 0) & (np.abs(steps) < 1)
+    bearings = np.angle(steps[moving]) - headings[1:][moving]
+    weights = np.abs(steps[moving])
+    if weights.sum() < 1:
+        return 0.0
+    return float(abs(np.average(np.exp(2j * bearings), weights=weights)))
+
+
+def _is_in_degrees(track: Array, settings: StreamSettings) -> bool:
+    """Whether the path follows theta only as degrees, or it spins faster than the robot can."""
+    headings = track[:, 3]
+    if np.abs(headings).max() <= 2 * np.pi + 0.01:
+        return False
+    as_radians, as_degrees = _alignment(track, headings), _alignment(track, np.radians(headings))
+    if max(as_radians, as_degrees) > 0.9 and abs(as_radians - as_degrees) > 0.3:
+        return as_degrees > as_radians
+    _, each_second = np.unique(np.floor(track[:, 0]), return_index=True)
+    times, headings = track[np.sort(each_second)][:, [0, 3]].T
+    too_fast = np.abs(np.diff(headings)) > (settings.max_turn_rate + 1) * np.abs(np.diff(times))
+    return bool(np.sum(too_fast[1:] & too_fast[:-1]) >= 3)  # a reset lasts one step, not two

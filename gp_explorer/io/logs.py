@@ -1,0 +1,114 @@
+"""Recorded runs, from CSV files and bags, through the same front end as the live node."""
+
+import math
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from gp_explorer.arrays import Array
+from gp_explorer.errors import GpExplorerError
+from gp_explorer.io.conventions import settle_unit, to_si
+from gp_explorer.io.csv_log import read_table
+from gp_explorer.sensors.settings import StreamSettings
+from gp_explorer.sensors.stream import SensorStream
+
+_BAG_SUFFIXES = (".bag", ".mcap", ".db3", ".zstd", ".active", ".yaml")
+_CHUNK = 4096  # rows held as Python floats at a time
+_EVENTS = {
+    "readings not finite": "readings that are missing or not finite were left out",
+    "readings all zero": "readings that are all zero were left out",
+    "readings out of range": "readings outside input.min_field to input.max_field were left out",
+    "samples frozen": "readings that stayed the same while the robot moved were left out",
+    "odometry invalid": "poses that are missing or not finite were left out",
+    "odometry late": "poses that came out of order were left out",
+    "odometry resets": "resets of the odometry were bridged",
+    "odometry jumps": "jumps of the odometry were bridged",
+    "odometry clock jumps": "jumps back of the clock were followed",
+}
+
+
+@dataclass(frozen=True)
+class Log:
+    """A run at its odometry's rate. No row depends on the rows after it."""
+
+    times: Array  # (N,) s, the log's own; they may repeat or jump back
+    odometry: Array  # (N, 3) continuous over resets and jumps
+    readings: Array  # (N, 3) µT in the robot's axes, NaN where there is none
+    gaps: Array  # (N,) true where motion was lost just before
+    lever_arm: Array | None = None  # (2,) m, where a bag's TF gives the mount
+    notes: list[str] = field(default_factory=list)  # what was inferred, left out or mended
+
+
+def read_log(
+    path: Path | str,
+    settings: StreamSettings | None = None,
+    odom_frame: str = "odom",
+    base_frame: str = "base_link",
+) -> Log:
+    """Read a CSV log or a bag. The frames matter only to a bag without an odometry topic."""
+    path, settings = Path(path), settings or StreamSettings()
+    notes: list[str] = []
+    numbers = array("d")
+    try:
+        if is_bag(path):
+            from gp_explorer.io.bag_log import feed_bag  # rosbags is slow to import
+
+            stream, lever_arm = feed_bag(path, settings, (odom_frame, base_frame), numbers, notes)
+        else:
+            stream, lever_arm = _feed_csv(path, settings, numbers, notes), None
+        rows = np.frombuffer(numbers).reshape(-1, 8)
+        notes += _review(stream, rows)
+    except GpExplorerError as error:
+        raise GpExplorerError(f"{path}: {error}") from error
+    except OSError as error:
+        raise GpExplorerError(f"cannot read {path}: {error.strerror or error}") from error
+    return Log(rows[:, 0], rows[:, 1:4], rows[:, 4:7], rows[:, 7] > 0, lever_arm, notes)
+
+
+def is_bag(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in _BAG_SUFFIXES
+
+
+def _feed_csv(
+    path: Path, settings: StreamSettings, numbers: "array[float]", notes: list[str]
+) -> SensorStream:
+    table = read_table(path)
+    notes += table.notes
+    values = to_si(table, settings, notes)
+    settings = settle_unit(settings, values[:, 4:], "microtesla", notes, table.units[4])
+    stream = SensorStream(settings, "microtesla")
+    start = np.isnan(values[:200])
+    interleaved = np.mean(start[:, 1:4].all(axis=1) & ~start[:, 4]) > 0.05
+    if not interleaved and not settings.time_offset:
+        for row in _rows(values):
+            numbers.extend(stream.add_row(row) or ())
+        return stream
+    for row in _rows(values):  # poses and readings have their own times, as in a bag
+        if not math.isnan(row[4]):
+            stream.add_reading(row[0], row[4:])
+        if not math.isnan(row[1]):
+            stream.add_odometry(row[0], row[1:4])
+        numbers.extend(value for ready in stream.pop_rows() for value in ready)
+    stream.flush()
+    numbers.extend(value for ready in stream.pop_rows() for value in ready)
+    return stream
+
+
+def _rows(values: Array) -> Iterator[list[float]]:
+    for start in range(0, len(values), _CHUNK):
+        yield from values[start : start + _CHUNK].tolist()
+
+
+def _review(stream: SensorStream, rows: Array) -> list[str]:
+    """Refuse a log that cannot give a right map, and say what happened to any other."""
+    counters, problems = stream.counters(), stream.problems()
+    if not len(rows):
+        raise GpExplorerError("it holds no valid odometry")
+    paired = counters.get("samples paired", 0)
+    if stream.mirrored or not paired or counters.get("samples frozen", 0) > 10 * paired:
+        raise GpExplorerError("; ".join(problems) or "it holds no valid reading")
+    events = [f"{text}: {counters[name]}" for name, text in _EVENTS.items() if name in counters]
+    return events + problems
