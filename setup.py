@@ -29,13 +29,12 @@ setup(
     install_requires=[
         "matplotlib>=3.5",
         "numpy>=1.21",
-        "pandas>=1.3",
+        "python-dateutil",
         "pyserial",
         "PyYAML",
         "rosbags>=0.10",
         "scipy>=1.8",
         "smbus2",
-        "threadpoolctl",
         "tqdm",
     ],
     extras_require={
