@@ -58,5 +58,10 @@ class Hyperparameters:
 
     def track_covariance(self, travel: Array) -> Array:
         """The track error's covariance (..., n, n) among readings at odometer values (..., n)."""
-        gaps = np.abs(travel[..., :, None] - travel[..., None, :])
-        return self.track_variance * np.exp(-gaps / self.track_length)
+        gaps = travel[..., :, None] - travel[..., None, :]
+        return Kernel("rational_quadratic", self.track_variance, self.track_length)(gaps * gaps)
+
+    @property
+    def reading_variance(self) -> float:
+        """Of a reading about the mean field, far from any other, µT²."""
+        return self.kernel.variance + self.track_variance + self.noise_variance

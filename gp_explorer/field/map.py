@@ -49,7 +49,9 @@ class FieldMap:
         for start in range(0, len(points) if count else 0, _BATCH):
             batch = slice(start, start + _BATCH)
             near = self.tree.query(points[batch], np.arange(1, count + 1))[1]
-            predictor = Predictor(hyperparameters, np.hstack([self.sites[near], points[batch, None]]))
+            predictor = Predictor(
+                hyperparameters, np.hstack([self.sites[near], points[batch, None]])
+            )
             mean[batch] += predictor.mean(self.values[near] - self.mean_field)
             variance[batch] = (
                 predictor.variance - hyperparameters.noise_variance - hyperparameters.track_variance

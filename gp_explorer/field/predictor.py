@@ -18,10 +18,6 @@ class Predictor:
         travel: odometer values (..., k + 1) for the track error. Without them that error counts
             as independent noise.
         present: (..., k), false for a neighbour that only pads the batch.
-
-    Attributes:
-        weights: (..., k), the vector kᵀ(K + R)⁻¹ of equation 25.
-        variance: (...), of a reading at the last site, its noise included, µT².
     """
 
     def __init__(
@@ -42,18 +38,38 @@ class Predictor:
             covariance = self._field_covariance + hyperparameters.track_covariance(travel)
         if present is not None:
             # Boundless noise gives a padding neighbour no weight.
-            noise = noise + 1e30 * np.insert(~present, present.shape[-1], False, axis=-1)
+            noise = np.tile(noise, (*present.shape[:-1], 1))
+            noise[..., :-1][~present] = 1e30
         np.einsum("...ii->...i", covariance)[...] += noise
-        self._neighbour_covariance = covariance[..., :-1, :-1]
-        cross = covariance[..., :-1, -1]
-        self.weights = self.solve(cross[..., None])[..., 0]
-        self.variance = covariance[..., -1, -1] - np.einsum("...k,...k", self.weights, cross)
+        self._covariance = covariance
+        self._weights: Array | None = None
 
     def solve(self, values: Array) -> Array:
         """(K + R)⁻¹ times values (..., k, c) at the neighbours."""
-        batch = self._neighbour_covariance.shape[:-1]
-        values = np.broadcast_to(values, (*batch, values.shape[-1]))
-        return np.linalg.solve(self._neighbour_covariance, values)
+        cross = self._covariance[..., :-1, -1:]
+        values = np.broadcast_to(values, (*cross.shape[:-1], values.shape[-1]))
+        # The weights ride along, because the factorisation is most of the cost.
+        solved = np.linalg.solve(self._covariance[..., :-1, :-1], np.append(values, cross, -1))
+        self._weights = solved[..., -1]
+        return solved[..., :-1]
+
+    @property
+    def weights(self) -> Array:
+        """The vector kᵀ(K + R)⁻¹ of equation 25, (..., k)."""
+        if self._weights is None:
+            self.solve(np.empty(0))
+        assert self._weights is not None
+        return self._weights
+
+    @property
+    def contrast(self) -> Array:
+        """(-weights, 1), (..., k + 1): turns the values at all sites into the prediction error."""
+        return np.append(-self.weights, np.ones_like(self._covariance[..., 0, :1]), -1)
+
+    @property
+    def variance(self) -> Array:
+        """Of a reading at the last site, its noise included: (...), µT²."""
+        return np.einsum("...k,...k", self.contrast, self._covariance[..., -1])
 
     def mean(self, anomalies: Array) -> Array:
         """Equation 25 without the mean function: anomalies (..., k, c) give (..., c)."""
@@ -62,11 +78,12 @@ class Predictor:
     def site_jacobian(self, anomalies: Array) -> Array:
         """The derivative of `mean` by all k + 1 sites, anomalies held fixed: (..., c, k + 1, 2).
 
-        With u = (-weights, 1) and v = ((K + R)⁻¹ y, 0), the paper's three terms are uᵀ dC v,
+        With u the contrast and v = ((K + R)⁻¹ y, 0), the paper's three terms are uᵀ dC v,
         where C is the covariance of all k + 1 sites.
         """
-        u = np.insert(-self.weights, self.weights.shape[-1], 1.0, axis=-1)[..., None]
-        v = np.insert(self.solve(anomalies), anomalies.shape[-2], 0.0, axis=-2)
+        solved = self.solve(anomalies)
+        u = self.contrast[..., None]
+        v = np.append(solved, np.zeros((*solved.shape[:-2], 1, solved.shape[-1])), -2)
         slope = 2 * self._kernel.slope(self._field_covariance)
         by_axis = []
         for coordinate in np.moveaxis(self._sites, -1, 0):

@@ -7,16 +7,21 @@ import numpy as np
 from gp_explorer.arrays import Array
 from gp_explorer.field.kernels import Hyperparameters
 from gp_explorer.geometry import mean_pose
+from gp_explorer.slam import calibration as cal
+from gp_explorer.slam.particle_filter import ParticleFilter
+from gp_explorer.slam.saved_map import SavedMap
+from gp_explorer.slam.track import Track
 
 BELIEF_VERSION = 1
+MAX_READINGS = 20_000
+MAX_PARTICLES = 32
 
 
 @dataclass(frozen=True)
 class Belief:
     """Weighted paths and their readings, in the map's frame, thinned to a bounded size.
 
-    All particles share the first m poses; each has its own last w. The last pose is the newest
-    keyframe's. A belief with no readings yet has m = w = 0.
+    All particles share the first m poses; each has its own last w. A belief with no readings yet has m = w = 0.
     """
 
     shared_path: Array  # (m, 3), poses of the sensor
@@ -33,3 +38,34 @@ class Belief:
     def mean_path(self) -> Array:
         """The expected path (m + w, 3): the paper's E(Xᵏ)."""
         return np.concatenate([self.shared_path, mean_pose(self.recent_paths, self.weights)])
+
+
+def belief_of(
+    track: Track,
+    mapped: Array,
+    particles: ParticleFilter | None,
+    pose: Array,
+    covariance: Array,
+    revision: int,
+) -> Belief:
+    """The belief that the `mapped` rows of a track and the particles make. It holds the anchors."""
+    chosen = mapped[track.rows["anchor"][mapped]]
+    if len(chosen) > MAX_READINGS:
+        chosen = chosen[np.linspace(0, len(chosen) - 1, MAX_READINGS).astype(int)]
+    saved = SavedMap.from_track(track, chosen)
+    deviations = np.zeros((1, 0, 3))
+    if particles is not None:
+        deviations = particles.sample_deviations(chosen, MAX_PARTICLES)
+    shared = len(chosen) - deviations.shape[1]
+    return Belief(
+        saved.path[:shared],
+        saved.path[shared:] + deviations,
+        np.full(len(deviations), 1 / len(deviations)),
+        saved.readings,
+        saved.odometer,
+        saved.calibration[cal.MEAN_FIELD],
+        track.hyperparameters,
+        pose,
+        covariance,
+        revision,
+    )

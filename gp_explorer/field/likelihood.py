@@ -1,0 +1,53 @@
+"""How probable a reading is, given its neighbours."""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from gp_explorer.arrays import Array
+from gp_explorer.field.kernels import Hyperparameters
+from gp_explorer.field.predictor import Predictor
+
+
+def X(name, default):
+    return float(os.environ.get(name, default))
+
+
+DEGREES_OF_FREEDOM = X("NU", 5.0)  # of Student's t
+_ROUGHNESS_PRIOR = X("RP", 8.0)  # the global amplitude weighs as much as this many local values
+
+
+def surprise(squared_error: Array, variance: Array) -> Array:
+    """Negative log-density of a 3-vector under Student's t, up to a constant."""
+    scaled = squared_error / (DEGREES_OF_FREEDOM * variance)
+    return (DEGREES_OF_FREEDOM + 3) / 2 * np.log1p(scaled) + 1.5 * np.log(variance)
+
+
+@dataclass(frozen=True)
+class Innovation:
+    """A batch of readings, each less its prediction."""
+
+    error: Array  # (..., 3), µT
+    variance: Array  # (...), of each component, µT²
+    contrast: Array  # (..., k + 1), see `Predictor.contrast`
+
+    def surprise(self) -> Array:
+        """Negative log-likelihood (...)."""
+        return surprise(np.einsum("...c,...c", self.error, self.error), self.variance)
+
+
+def innovation(
+    hyperparameters: Hyperparameters, sites: Array, anomalies: Array, travel: Array, present: Array
+) -> Innovation:
+    """Compare the last of k + 1 anomalies (..., k + 1, 3) with what the others predict.
+
+    Real fields are rough near steel and smooth elsewhere. As in a Student-t process, the variance
+    grows with the neighbours' own Mahalanobis distance.
+    """
+    predictor = Predictor(hyperparameters, sites, travel, present)
+    known = anomalies[..., :-1, :]
+    distance = np.einsum("...kc,...kc", known, predictor.solve(known))
+    roughness = (_ROUGHNESS_PRIOR + distance) / (_ROUGHNESS_PRIOR + 3 * present.sum(axis=-1))
+    error = anomalies[..., -1, :] - predictor.mean(known)
+    return Innovation(error, predictor.variance * roughness, predictor.contrast)

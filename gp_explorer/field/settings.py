@@ -1,0 +1,27 @@
+"""Settings of the Gaussian process."""
+
+from dataclasses import dataclass
+
+from gp_explorer.field.kernels import KERNEL_NAMES, Hyperparameters, Kernel
+from gp_explorer.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class FieldSettings(Settings):
+    """The hyperparameters' first guesses."""
+
+    learn: bool = setting(True, "Learn the values of this group while mapping.")
+    kernel: str = setting(
+        "auto", "Covariance function; auto takes the likelier.", choices=("auto", *KERNEL_NAMES)
+    )
+    deviation: float = setting(3.0, "Deviation of the field about its mean, µT.", 1e-3, 1e4)
+    length_scale: float = setting(0.8, "The kernel's length scale l, m.", 0.05, 100.0)
+    noise: float = setting(0.1, "Noise of a keyframe's reading, µT.", 1e-3, 1e3)
+    track_error: float = setting(0.2, "Slowly varying error of a reading, µT.", 1e-3, 1e3)
+    track_length: float = setting(2.0, "Travel over which that error changes, m.", 0.05, 1e3)
+
+    def hyperparameters(self) -> Hyperparameters:
+        """The guesses, in the model's own terms."""
+        name = "rational_quadratic" if self.kernel == "auto" else self.kernel
+        kernel = Kernel(name, self.deviation**2, self.length_scale)
+        return Hyperparameters(kernel, self.noise**2, self.track_error**2, self.track_length)

@@ -1,0 +1,173 @@
+"""Find the newest stretch of a track in the rest of the map, whichever way it was driven.
+
+The field's horizontal strength and vertical component do not depend on the heading, so they
+propose places; its horizontal direction then gives the heading. Proposals are ranked cheaply,
+and the best few are aligned and scored by the predictor.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from gp_explorer.arrays import Array
+from gp_explorer.field.likelihood import DEGREES_OF_FREEDOM, X, innovation, surprise
+from gp_explorer.field.predictor import Predictor
+from gp_explorer.geometry import (
+    compose,
+    from_complex,
+    pose_difference,
+    rotate,
+    to_complex,
+    transform_points,
+)
+from gp_explorer.slam import calibration as cal
+from gp_explorer.slam.track import DRAWS, Track
+
+_PROBES = 6  # readings of the stretch that propose places
+_FINALISTS = 6
+_MAP_NEIGHBOURS = 6
+_OWN_NEIGHBOURS = 3
+_DISTINCT = 0.5  # m between two proposals that are not the same place
+_GATE = 25.0  # squared Mahalanobis distance
+_PRIOR_INFLATION = X("PI", 1.5)
+_PRIOR_FLOOR = np.diag(np.square([0.15, 0.15, 0.1]))
+
+
+@dataclass(frozen=True)
+class Match:
+    """The best place for a stretch."""
+
+    new_T_old: Array  # carries the stretch there
+    partner: int  # a row of the map near the stretch's middle
+    evidence: (
+        float  # log-likelihood ratio against the stretch being new ground, less the prior's cost
+    )
+    lead: float  # over the best other place
+
+
+class Recogniser:
+    """Compares the anchors `stretch` (indices) with the anchors `known`."""
+
+    def __init__(self, track: Track, stretch: Array, known: Array) -> None:
+        self._track, self._hyperparameters = track, track.hyperparameters
+        self._mean = track.calibration[cal.MEAN_FIELD]
+        self.middle = int(stretch[len(stretch) // 2])
+        self._known = known
+        self._own, self._map = (track.observe(rows) for rows in (stretch, known))
+        self._own_travel, self._map_travel = (track.rows["odometer"][r] for r in (stretch, known))
+        self._tree = cKDTree(self._map.sites, balanced_tree=False)
+
+    def evidence(self, transforms: Array) -> Array:
+        """For each transform (h, 3) and reading: how much likelier the map makes it, in nats."""
+        sites, values = self._placed(transforms)
+        count = sites.shape[1]
+        own = np.arange(count)[:, None] - np.arange(_OWN_NEIGHBOURS, -1, -1)
+        present, own = own[:, :-1] >= 0, np.maximum(own, 0)
+        near = self._nearest(sites)
+        travel = np.broadcast_to(self._own_travel[own], (len(sites), *own.shape))
+        alone = innovation(
+            self._hyperparameters, sites[:, own], values[:, own] - self._mean, travel, present
+        )
+        with_map = innovation(
+            self._hyperparameters,
+            np.concatenate([self._map.sites[near], sites[:, own]], axis=2),
+            np.concatenate([self._map.values[near], values[:, own]], axis=2) - self._mean,
+            np.concatenate([self._map_travel[near], travel], axis=2),
+            np.hstack([np.ones((count, near.shape[-1]), bool), present]),
+        )
+        return alone.surprise() - with_map.surprise()
+
+    def search(self, anywhere: bool) -> Match | None:
+        """The best place: anywhere, or within what the stretch's uncertainty allows."""
+        transforms, partners = self._propose(anywhere)
+        if not len(transforms):
+            return None
+        scores = self._rough_evidence(transforms) - self._prior_cost(transforms, partners, anywhere)
+        finalists = self._distinct(transforms, scores)
+        transforms = self._aligned(transforms[finalists])
+        middles = transform_points(transforms, self._track.rows["pose"][self.middle, :2])
+        partners = self._tree.query(middles)[1]
+        scores = self.evidence(transforms).sum(axis=1)
+        scores -= self._prior_cost(transforms, partners, anywhere)
+        best, *others = self._distinct(transforms, scores)
+        lead = scores[best] - scores[others[0]] if others else np.inf
+        return Match(transforms[best], int(self._known[partners[best]]), scores[best], lead)
+
+    def _propose(self, anywhere: bool) -> tuple[Array, Array]:
+        """Transforms (h, 3) that each put one probe on a reading like it, and those readings."""
+        probes = np.unique(np.linspace(0, len(self._own.sites) - 1, _PROBES).astype(int))
+        own, known = to_complex(self._own.values[probes]), to_complex(self._map.values)
+        mismatch = (np.abs(own)[:, None] - np.abs(known)) ** 2
+        mismatch += (self._own.values[probes, 2:] - self._map.values[:, 2]) ** 2
+        count = min(len(known), max(100, len(known) // 40) if anywhere else 60)
+        partners = np.argpartition(mismatch, count - 1, axis=1)[:, :count]
+        turn = np.angle(known[partners] * own.conj()[:, None])
+        shift = to_complex(self._map.sites[partners])
+        shift -= to_complex(self._own.sites[probes])[:, None] * np.exp(1j * turn)
+        transforms, partners = from_complex(shift, turn).reshape(-1, 3), partners.ravel()
+        allowed = self._prior_cost(transforms, partners, anywhere) < _GATE / 2
+        return transforms[allowed], partners[allowed]
+
+    def _prior_cost(self, transforms: Array, partners: Array, anywhere: bool) -> Array:
+        if anywhere:
+            return np.zeros(len(transforms))
+        rows = self._track.rows
+        pose = rows["pose"][self.middle]
+        errors = rows["errors"][self.middle] - rows["errors"][self._known[partners]]
+        covariance = errors @ errors.swapaxes(1, 2) * (_PRIOR_INFLATION**2 / DRAWS) + _PRIOR_FLOOR
+        shift = pose_difference(compose(transforms, pose), pose)[..., None]
+        return (shift * np.linalg.solve(covariance, shift)).sum(axis=(1, 2)) / 2
+
+    def _rough_evidence(self, transforms: Array) -> Array:
+        """As `evidence`, but from the one nearest reading, and as if readings were independent."""
+        sites, values = (part[:, ::2] for part in self._placed(transforms))
+        distance, near = self._tree.query(sites)
+        total = self._hyperparameters.reading_variance
+        correlation = self._hyperparameters.kernel(distance**2 + 0.1**2) / total
+        anomalies = values - self._mean
+        errors = anomalies - correlation[..., None] * (self._map.values[near] - self._mean)
+        alone = surprise((anomalies**2).sum(axis=-1), total)
+        return (alone - surprise((errors**2).sum(axis=-1), total * (1 - correlation**2))).sum(
+            axis=1
+        )
+
+    def _distinct(self, transforms: Array, scores: Array) -> list[int]:
+        """The best proposals, best first, no two of which are the same place."""
+        ends = to_complex(transform_points(transforms[:, None], self._own.sites[[0, -1]]))
+        left, chosen = np.argsort(-scores), []
+        while len(left) and len(chosen) < _FINALISTS:
+            chosen.append(left[0])
+            left = left[np.abs(ends[left] - ends[left[0]]).max(axis=1) > _DISTINCT]
+        return chosen
+
+    def _aligned(self, transforms: Array) -> Array:
+        """A few robust Gauss-Newton steps on the difference from the map's mean."""
+        for _ in range(3):
+            sites, values = self._placed(transforms)
+            near = self._nearest(sites)
+            sets = np.concatenate([self._map.sites[near], sites[:, :, None]], axis=2)
+            predictor = Predictor(self._hyperparameters, sets)
+            known = self._map.values[near] - self._mean
+            slope = predictor.site_jacobian(known)[..., -1, :]  # (h, n, 3, 2)
+            errors = values - self._mean - predictor.mean(known)
+            pivot = to_complex(sites).mean(axis=1)
+            swing = from_complex(1j * (to_complex(sites) - pivot[:, None]))
+            by_turn = from_complex(1j * to_complex(values), 0) - (slope @ swing[..., None])[..., 0]
+            jacobian = np.concatenate([-slope, by_turn[..., None]], axis=-1)
+            weight = 1 / (predictor.variance + (errors**2).sum(axis=-1) / DEGREES_OF_FREEDOM)
+            weighted = jacobian * weight[..., None, None]
+            normal = np.einsum("hnci,hncj->hij", weighted, jacobian) + np.eye(3) / 0.2**2
+            gradient = np.einsum("hnci,hnc->hi", weighted, errors)
+            step = -np.linalg.solve(normal, gradient[..., None])[..., 0]
+            shift = to_complex(step) + pivot * (1 - np.exp(1j * step[:, 2]))
+            transforms = compose(from_complex(shift, step[:, 2]), transforms)
+        return transforms
+
+    def _placed(self, transforms: Array) -> tuple[Array, Array]:
+        """The stretch's sites (h, n, 2) and values (h, n, 3) under each transform."""
+        sites = transform_points(transforms[:, None], self._own.sites)
+        return sites, rotate(self._own.values, transforms[:, 2:])
+
+    def _nearest(self, sites: Array) -> Array:
+        return self._tree.query(sites, np.arange(min(_MAP_NEIGHBOURS, len(self._known))) + 1)[1]

@@ -1,0 +1,81 @@
+"""Refinement as a function: a copy of the state in, a correction out."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gp_explorer.arrays import Array
+from gp_explorer.field.likelihood import X
+from gp_explorer.geometry import compose, from_complex, to_complex
+from gp_explorer.slam.loop_closure import LoopCloser
+from gp_explorer.slam.settings import SlamSettings
+from gp_explorer.slam.smoother import Smoother
+from gp_explorer.slam.track import Table, Track
+
+_WINDOW = int(X("WIN", 64))  # rows that an ordinary refinement moves
+_FEWEST_TO_LEARN = 24  # readings
+
+
+@dataclass(frozen=True)
+class Job:
+    """A track of its own to refine.
+
+    A `full` refinement moves every keyframe and learns the calibration and the hyperparameters.
+    """
+
+    track: Track
+    settings: SlamSettings
+    seed: int
+    start: int  # the first row that has not been refined yet
+    full: bool
+    rounds: int = 1
+    generation: int = 0  # lets the estimator refuse a correction that events have overtaken
+
+
+@dataclass(frozen=True)
+class Correction:
+    """The refined track, holding only its rows from `start` on."""
+
+    start: int
+    track: Track
+    generation: int
+    reshaped: bool  # whether more than the newest rows moved
+
+
+def refine(job: Job) -> Correction:
+    """Optimise the graph, then look for loops."""
+    track, settings, rng = job.track, job.settings, np.random.default_rng(job.seed)
+    recent = max(track.frozen, min(job.start, len(track.rows) - _WINDOW))
+    start = track.frozen if job.full else recent
+    if job.full and len(track.fixes) and not track.frozen:
+        _align_with_fixes(track)
+    smoother = Smoother(track, start, settings, rng, calibrate=job.full)
+    learn = job.full and settings.field.learn and not track.frozen
+    for round_ in range(job.rounds):
+        smoother.solve(2 if job.full else int(X("WIT", 2)))
+        if learn and round_ % 2 == 0 and track.rows["valid"].sum() >= _FEWEST_TO_LEARN:
+            smoother.learn_hyperparameters()
+    smoother.commit()
+    if settings.refinement.loop_closure or track.frozen:
+        closer = LoopCloser(track, settings, rng)
+        closer.check()
+        start = min(start, closer.first_moved)
+    moved = replace(track, keyframe_table=Table(track.rows[start:]))
+    return Correction(start, moved, job.generation, job.full or start < recent)
+
+
+def _align_with_fixes(track: Track) -> None:
+    """Fixes without a heading may call for half a turn, which is too far for the optimiser."""
+    fixes = track.fixes
+    if track.rows["errors"][0, 2].std() < 0.2:
+        return
+    own, measured = compose(track.rows["pose"][fixes["row"]], fixes["offset"]), fixes["pose"]
+    variances = np.diagonal(fixes["covariance"], axis1=1, axis2=2)
+    weights = 2 / variances[:, :2].sum(axis=1)
+    source, target = to_complex(own), to_complex(measured)
+    centres = np.average([source, target], axis=1, weights=weights)
+    agreement: Array = np.sum(weights * (source - centres[0]).conj() * (target - centres[1]))
+    agreement += np.sum(np.exp(1j * (measured - own)[:, 2]) / variances[:, 2]) + 1
+    turn = np.angle(agreement)
+    track.move_rigidly(0, from_complex(centres[1] - centres[0] * np.exp(1j * turn), turn))
+    track.detach(0)

@@ -1,0 +1,60 @@
+"""From a pose and a raw reading to a site and a field value in the map: equation 26, inverted.
+
+Horizontal vectors are complex numbers. With h the horizontal reading less the hard iron,
+
+    horizontal = exp(i (heading - latency * turn rate)) (h + soft_iron * conj(h))
+    vertical   = reading - hard iron - tilt · h
+    site       = position + exp(i heading) (lever_arm - latency * velocity)
+"""
+
+import numpy as np
+
+from gp_explorer.arrays import Array
+from gp_explorer.geometry import from_complex, to_complex
+from gp_explorer.slam.calibration import HARD_IRON, LATENCY, LEVER_ARM, SOFT_IRON, TILT
+
+
+class Observation:
+    """Readings (..., 3) taken at poses (..., 3) with twists (..., 3), placed in the map.
+
+    `raw` (...) is false for a saved map's readings, which are calibrated already.
+    """
+
+    def __init__(
+        self, poses: Array, readings: Array, twists: Array, raw: Array, calibration: Array
+    ) -> None:
+        self._raw, self._twists = raw, twists
+        self._soft_iron = raw * complex(*calibration[SOFT_IRON])
+        self._tilt = raw * complex(*calibration[TILT])
+        self._centred = to_complex(readings) - raw * complex(*calibration[HARD_IRON][:2])
+        latency = calibration[LATENCY]
+
+        self.facing = np.exp(1j * poses[..., 2])
+        self._sensor_facing = self.facing * np.exp(-1j * latency * twists[..., 2])
+        lever_arm = raw * complex(*calibration[LEVER_ARM]) - latency * to_complex(twists)
+        self._arm = self.facing * lever_arm
+        mirrored = self._centred.conj()
+        self._horizontal = self._sensor_facing * (self._centred + self._soft_iron * mirrored)
+        vertical = readings[..., 2] - raw * calibration[HARD_IRON][2] - (self._tilt * mirrored).real
+
+        self.sites = from_complex(to_complex(poses) + self._arm)  # (..., 2), m
+        self.values = from_complex(self._horizontal, vertical)  # (..., 3), µT
+
+    def by_heading(self) -> tuple[Array, Array]:
+        """Derivatives of the site and of the horizontal value, both complex (...)."""
+        return 1j * self._arm, 1j * self._horizontal
+
+    def by_calibration(self) -> tuple[Array, Array, Array]:
+        """Derivatives (..., 10) of the site, the horizontal and the vertical value."""
+        shape = (*self.facing.shape, LATENCY + 1)
+        site, horizontal = np.zeros(shape, complex), np.zeros(shape, complex)
+        vertical = np.zeros(shape)
+        facing, axes = (self._raw * self._sensor_facing)[..., None], np.array([1, 1j])
+        horizontal[..., :2] = -facing * (axes + self._soft_iron[..., None] * axes.conj())
+        vertical[..., HARD_IRON] = from_complex(self._tilt, -1.0 * self._raw)
+        horizontal[..., SOFT_IRON] = facing * self._centred.conj()[..., None] * axes
+        vertical[..., TILT] = from_complex(self._raw * -self._centred)
+        site[..., LEVER_ARM] = (self._raw * self.facing)[..., None] * axes
+        site[..., LATENCY] = -self.facing * to_complex(self._twists)
+        horizontal[..., LATENCY] = -1j * self._horizontal * self._twists[..., 2]
+        return site, horizontal, vertical

@@ -1,0 +1,156 @@
+"""The factor graph over the newest part of a track."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gp_explorer.arrays import Array
+from gp_explorer.field.kernels import KERNEL_NAMES, Hyperparameters
+from gp_explorer.field.learning import learn_hyperparameters
+from gp_explorer.field.likelihood import Innovation, innovation
+from gp_explorer.slam import calibration as cal
+from gp_explorer.slam.factors import FixFactors, MagneticFactors, OdometryFactors
+from gp_explorer.slam.graph import FactorGraph, Factors, Priors, RelativePoses
+from gp_explorer.slam.neighbours import PREDECESSORS, REACH, choose_neighbours, link_limit
+from gp_explorer.slam.settings import SlamSettings
+from gp_explorer.slam.track import DRAWS, Table, Track
+
+_LEARNING_SAMPLE = 400  # readings
+_OWN_PASS = 24  # rows; a link that reaches further back joins two passes
+_LOOP_DEVIATION = np.array([0.05, 0.05, 0.04])  # of a recognised pose, m and rad
+
+
+class Smoother:
+    """Refines a copy of the rows from `start` on. Older rows near them take part, but stay put.
+
+    With `calibrate`, the calibration is refined too. `margin` is how far the rows may move, m.
+    """
+
+    def __init__(
+        self,
+        track: Track,
+        start: int,
+        settings: SlamSettings,
+        rng: np.random.Generator,
+        calibrate: bool = False,
+        margin: float = 0.0,
+    ) -> None:
+        self._source, self._start, self._settings, self._rng = track, start, settings, rng
+        positions, reach = track.rows["pose"][start:, :2], REACH + margin
+        near = track.anchors_near(
+            positions.min(axis=0) - reach, positions.max(axis=0) + reach, start
+        )
+        self._index = np.union1d(near, np.arange(max(0, start - PREDECESSORS), len(track.rows)))
+        self.track = replace(
+            track,
+            keyframe_table=Table(track.rows[self._index]),
+            calibration=track.calibration.copy(),
+        )
+        self._free = np.arange(self._local(start), len(self._index))
+        self._learnt = calibrate & (track.prior_deviation > 0)
+
+    def solve(
+        self,
+        iterations: int = 1,
+        sever: int | None = None,
+        loop: tuple[int, int, Array] | None = None,
+        inflation: float = 1.0,
+    ) -> None:
+        """Choose neighbours, optimise, and draw new errors.
+
+        Rows from `sever` on are not linked to earlier passes. A `loop` (first row, second row,
+        first_T_second) pulls two rows together.
+        """
+        graph, poses, calibration = self._graph()
+        sets, present = self._neighbours()
+        if sever is not None:
+            severed = sets[:, -1:] >= self._local(sever)
+            present &= ~severed | (self._index[sets[:, :-1]] >= sever - _OWN_PASS)
+        rows, hyperparameters = self.track.rows, self.track.hyperparameters
+        if len(sets):
+            variance = self._innovation(hyperparameters, sets, present).variance * inflation
+            graph.add(
+                MagneticFactors(poses, calibration, rows, sets, present, variance, hyperparameters)
+            )
+        if loop is not None:
+            first, second = poses[[self._local(loop[0])]], poses[[self._local(loop[1])]]
+            graph.add(RelativePoses(first, second, loop[2], deviation=_LOOP_DEVIATION))
+        graph.optimize(iterations, tolerance=1e-3)
+
+        errors = np.zeros((len(graph.state), DRAWS))
+        errors[poses[:-1]], errors[calibration] = rows["errors"], self.track.calibration_errors
+        errors = graph.sample_errors(self._rng, errors)
+        rows["pose"], self.track.calibration = graph.state[poses[:-1]], graph.state[calibration]
+        rows["errors"], self.track.calibration_errors = errors[poses[:-1]], errors[calibration]
+
+    def cost(self) -> float:
+        """The negative log-posterior. It compares paths even when their neighbours differ."""
+        magnetic = self._innovation(self.track.hyperparameters, *self._neighbours()).surprise()
+        return self._graph()[0].cost() + float(magnetic.sum())
+
+    def learn_hyperparameters(self) -> None:
+        """Fit the hyperparameters to a sample of the readings."""
+        sets, present = self._neighbours()
+        chosen = self._rng.permutation(len(sets))[:_LEARNING_SAMPLE]
+        field = self._settings.field
+        given = self._given(sets[chosen])
+        self.track.hyperparameters = learn_hyperparameters(
+            lambda guess: innovation(guess, *given, present[chosen]).surprise(),
+            self.track.hyperparameters,
+            field.hyperparameters(),
+            KERNEL_NAMES if field.kernel == "auto" else [field.kernel],
+        )
+
+    def commit(self) -> None:
+        """Write the result to the track that it came from."""
+        source, own = self._source, self.track
+        source.rows[self._start :] = own.rows[self._free[0] :]
+        source.calibration, source.calibration_errors = own.calibration, own.calibration_errors
+        source.hyperparameters = own.hyperparameters
+
+    def _local(self, row: int) -> int:
+        return int(np.searchsorted(self._index, row))
+
+    def _neighbours(self) -> tuple[Array, Array]:
+        rows, count = self.track.rows, self._settings.refinement.neighbours
+        targets = self._free[rows["valid"][self._free]]
+        return choose_neighbours(rows, targets, count, link_limit(self.track.hyperparameters))
+
+    def _given(self, sets: Array) -> tuple[Array, Array, Array]:
+        seen = self.track.observe()
+        anomalies = seen.values - self.track.calibration[cal.MEAN_FIELD]
+        return seen.sites[sets], anomalies[sets], self.track.rows["odometer"][sets]
+
+    def _innovation(
+        self, hyperparameters: Hyperparameters, sets: Array, present: Array
+    ) -> Innovation:
+        return innovation(hyperparameters, *self._given(sets), present)
+
+    def _graph(self) -> tuple[FactorGraph, Array, Array]:
+        """All but the magnetic factors. The last of the poses is the map's origin."""
+        track, graph, free = self.track, FactorGraph(), self._free
+        fixed = np.ones((len(track.rows) + 1, 1), bool)
+        fixed[free] = False
+        initial = np.vstack([track.rows["pose"], np.zeros(3)])
+        poses = graph.add_variables(
+            initial, angular=[False, False, True], fixed=fixed, name="poses"
+        )
+        calibration = graph.add_variables(
+            track.calibration, fixed=~self._learnt, name="calibration"
+        )
+        before = np.where(self._index[free] == track.frozen, -1, free - 1)
+        factors: list[Factors] = [
+            OdometryFactors(poses[before], poses[free], calibration, track.rows[free[0] :])
+        ]
+        if self._learnt.any():
+            centre, deviation = (
+                track.prior_centre[self._learnt],
+                track.prior_deviation[self._learnt],
+            )
+            factors.append(Priors(calibration[None, self._learnt], centre, deviation=deviation))
+        fixes = track.fixes[track.fixes["row"] >= self._start]
+        if len(fixes):
+            factors.append(FixFactors(poses[np.searchsorted(self._index, fixes["row"])], fixes))
+        for batch in factors:
+            graph.add(batch)
+        return graph, poses, calibration
