@@ -1,0 +1,1 @@
+"""Driving to goals safely, without ROS."""

@@ -1,0 +1,83 @@
+"""Between ROS messages and the core's arrays."""
+
+import array
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Pose, PoseStamped
+from sensor_msgs.msg import PointCloud2, PointField
+from std_msgs.msg import Header
+
+from gp_explorer.arrays import Array
+from gp_explorer.field.map import FieldGrid
+
+TESLA = 1e6  # µT
+CLOUD_FIELDS = ("x", "y", "z", "bx", "by", "bz", "sigma")
+_PLANAR = [0, 1, 5, 6, 7, 11, 30, 31, 35]  # x, y and yaw in a flat 6 × 6 covariance
+
+
+def seconds(stamp: Time) -> float:
+    """A stamp as a number."""
+    return stamp.sec + stamp.nanosec * 1e-9
+
+
+def to_stamp(time: float) -> Time:
+    """The inverse of `seconds`, to a microsecond or so; copy a stamp that must match exactly."""
+    whole, nanoseconds = divmod(round(time * 1e9), 10**9)
+    return Time(sec=whole, nanosec=nanoseconds)
+
+
+def yaw(q: Any) -> float:
+    """The heading of a quaternion of any length."""
+    return math.atan2(2 * (q.w * q.z + q.x * q.y), q.w * q.w + q.x * q.x - q.y * q.y - q.z * q.z)
+
+
+def read_pose(pose: Pose) -> Array:
+    """A Pose in the plane: x, y, heading."""
+    return np.array((pose.position.x, pose.position.y, yaw(pose.orientation)))
+
+
+def write_pose(target: Pose, pose: Array | Sequence[float]) -> Pose:
+    """Fill in a Pose, which is several times cheaper than making one."""
+    x, y, heading = map(float, pose)
+    target.position.x, target.position.y = x, y
+    target.orientation.z, target.orientation.w = math.sin(heading / 2), math.cos(heading / 2)
+    return target
+
+
+def pose_stamped(header: Header, pose: Array) -> PoseStamped:
+    """A planar pose as a message."""
+    message = PoseStamped(header=header)
+    write_pose(message.pose, pose)
+    return message
+
+
+def read_covariance(flat: Array) -> Array:
+    """The planar part (3, 3) of a message's covariance."""
+    return flat[_PLANAR].reshape(3, 3)
+
+
+def write_covariance(flat: Array, covariance: Array) -> None:
+    """The inverse of `read_covariance`."""
+    flat[_PLANAR] = covariance.ravel()
+
+
+def field_cloud(grid: FieldGrid) -> PointCloud2:
+    """The map as a cloud of `CLOUD_FIELDS`, in metres and tesla. The header is left to fill."""
+    columns = (grid.points, np.zeros(len(grid.points)), grid.mean / TESLA, grid.deviation / TESLA)
+    rows = np.column_stack(columns).astype("<f4")
+    return PointCloud2(
+        height=1,
+        width=len(rows),
+        fields=[
+            PointField(name=name, offset=4 * index, datatype=PointField.FLOAT32, count=1)
+            for index, name in enumerate(CLOUD_FIELDS)
+        ],
+        point_step=4 * len(CLOUD_FIELDS),
+        row_step=rows.nbytes,
+        data=array.array("B", rows.tobytes()),
+        is_dense=True,
+    )

@@ -1,0 +1,1 @@
+from ros_harness import ros  # noqa: F401
