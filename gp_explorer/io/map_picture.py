@@ -32,9 +32,9 @@ def draw_map(
     The first path is drawn on top.
     """
     width, height = np.ptp(grid.points, axis=0) + grid.resolution if len(grid.points) else (1, 1)
-    row = _PANEL_INCHES * np.clip(height / width, 0.4, 1.5) + 0.7
+    row = _PANEL_INCHES * np.clip(height / width, 0.4, 1.5) + 0.8
     figure = Figure(figsize=(3 * (_PANEL_INCHES + 1.1), 2 * row + 0.5))
-    figure.subplots_adjust(0.05, 0.5 / (2 * row), 0.98, 1 - 0.7 / (2 * row), 0.2, 0.65 / row)
+    figure.subplots_adjust(0.05, 0.5 / (2 * row), 0.95, 1 - 0.7 / (2 * row), 0.28, 0.9 / row)
     figure.suptitle(title.replace("$", r"\$"))  # a file's name is not a formula
     panels = figure.subplots(2, 3).ravel()
     draw_paths(panels[0], paths)

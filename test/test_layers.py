@@ -1,0 +1,68 @@
+"""The core needs no ROS, and imports point one way."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import gp_explorer
+
+PACKAGE = Path(gp_explorer.__file__).parent
+# A layer may import those on earlier rows. The modules at the package's top serve all.
+ROWS = [["field", "sensors"], ["slam"], ["explore"], ["control"], ["sim", "io"], ["nodes"], ["cli"]]
+HEIGHT = {layer: height for height, row in enumerate(ROWS) for layer in row}
+ROS_PREFIXES = ("rcl", "launch", "ament_", "tf2_", "rosidl_", "builtin_interfaces")
+MODULES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
+    for path in sorted(PACKAGE.rglob("*.py"))
+    if path.stem != "__main__"
+}
+
+
+def layer_of(module):
+    name = [*module.split("."), ""][1]
+    return name if name and (PACKAGE / name).is_dir() else None
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_point_one_way():
+    edges = {
+        (layer_of(module), layer_of(name)): f"{module} imports {name}"
+        for module, path in MODULES.items()
+        for name in imports_of(path)
+        if name.startswith("gp_explorer.") and layer_of(name) not in (None, layer_of(module))
+    }
+    assert ("slam", "field") in edges
+    upward = [
+        example
+        for (source, target), example in edges.items()
+        if HEIGHT.get(source, -1) < HEIGHT[target] or (target, source) in edges
+    ]
+    assert not upward
+
+
+def test_only_the_nodes_import_ros():
+    users = {
+        layer_of(module)
+        for module, path in MODULES.items()
+        for top in (name.split(".")[0] for name in imports_of(path))
+        if top.startswith(ROS_PREFIXES) or top.endswith(("_msgs", "_srvs"))
+    }
+    assert users == {"nodes"}
+
+
+def test_everything_but_the_nodes_imports_with_rclpy_blocked():
+    pytest.importorskip("rosbags")
+    names = [name.removesuffix(".__init__") for name in MODULES if layer_of(name) != "nodes"]
+    script = "import sys; sys.modules['rclpy'] = None; [__import__(name) for name in sys.argv[1:]]"
+    subprocess.run([sys.executable, "-c", script, *names], check=True, cwd=PACKAGE.parent)
