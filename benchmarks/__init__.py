@@ -1,0 +1,1 @@
+"""Benchmarks. Each module with a `main` prints Markdown tables; `make bench` runs them all."""
