@@ -1,0 +1,118 @@
+"""One step of the particle filter: against a reduced-rank filter, and as the map grows."""
+
+import itertools
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from benchmarks.measuring import print_table, timed
+from benchmarks.reduced_rank import ReducedRankFilter
+from benchmarks.wander import wander
+from gp_explorer.arrays import Array
+from gp_explorer.geometry import between
+from gp_explorer.io.logs import Log
+from gp_explorer.sim.scoring import align_path
+from gp_explorer.sim.settings import OdometrySettings, SensorSettings, SimulationSettings
+from gp_explorer.slam.estimator import Slam
+from gp_explorer.slam.settings import SlamSettings
+
+SETTINGS = SlamSettings()
+# The baseline learns no calibration, so the comparison's robot has random errors only.
+CALIBRATED = SimulationSettings(
+    sensor=SensorSettings(hard_iron=(0, 0, 0)), odometry=OdometrySettings(0, 1)
+)
+SIDE, DISTANCE, SEEDS = 12.0, 150.0, (11, 12, 13)
+
+
+class Drive:
+    """Feeds a log to the SLAM, and keeps the processor time of each keyframe's filter step."""
+
+    def __init__(self, log: Log, seed: int) -> None:
+        self.log, self.slam = log, Slam(SETTINGS, np.random.default_rng(seed))
+        self.rows: list[int] = []
+        self.poses: list[Array] = []
+        self.seconds: list[float] = []
+        self._next = 0
+
+    def until(self, stop: int) -> None:
+        log, slam = self.log, self.slam
+        for row in range(self._next, stop):
+            start = time.process_time()
+            if slam.update(log.times[row], log.odometry[row], log.readings[row]):
+                self.seconds.append(time.process_time() - start)
+                self.rows.append(row)
+                self.poses.append(slam.estimate.pose_at(log.odometry[row]))
+                slam.refine_if_due()
+        self._next = stop
+
+
+def baseline(log: Log, rows: list[int], cutoff: float, noise: float, seed: int) -> tuple:
+    """Its size, seconds a step and online poses, given the true hyperparameters and noises."""
+    field, errors, rng = CALIBRATED.field, CALIBRATED.odometry, np.random.default_rng(seed)
+    particles = ReducedRankFilter(
+        SIDE, field.deviation, field.length_scale, cutoff, noise, SETTINGS.particles, rng
+    )
+    steps = between(log.odometry[[0, *rows[:-1]]], log.odometry[rows])
+    variances = np.abs(steps[:, :1]) * np.square([errors.distance_noise, 0, errors.heading_noise])
+    variances[:, 2] += np.abs(steps[:, 2]) * errors.turn_noise**2
+    inputs = steps, np.sqrt(variances), log.readings[rows]
+    seconds, poses = timed(lambda: np.array(list(map(particles.step, *inputs))))
+    return particles.size, seconds / len(rows), poses
+
+
+def comparison() -> Iterator[tuple[str, ...]]:
+    runs = []
+    for seed in SEEDS:
+        log, truth = wander(SIDE, DISTANCE, seed, CALIBRATED)
+        drive = Drive(log, seed)
+        total = timed(lambda drive=drive: drive.until(len(drive.log.times)))[0]
+        runs.append((drive, truth[drive.rows], total / len(drive.rows)))
+    step = np.mean([np.mean(drive.seconds) for drive, _, _ in runs])
+
+    def line(name: str, seconds: float | None, paths: list) -> tuple[str, ...]:
+        errors = [
+            align_path(np.array(path), run[1])[1] for path, run in zip(paths, runs, strict=True)
+        ]
+        timing = (f"{1000 * seconds:.2f}", f"{seconds / step:.1f}") if seconds else ("", "")
+        return name, *timing, ", ".join(f"{error:.3f}" for error in errors)
+
+    online = [drive.poses for drive, _, _ in runs]
+    yield line("gp_explorer, the filter step", step, online)
+    yield line("gp_explorer, with its share of the graph", np.mean([r[2] for r in runs]), online)
+    yield line("Odometry", None, [drive.log.odometry[drive.rows] for drive, _, _ in runs])
+    for cutoff, noise in itertools.product((3.0, 4.3), (0.3, 1.0)):
+        results = [baseline(drive.log, drive.rows, cutoff, noise, 0) for drive, _, _ in runs]
+        sizes, seconds, paths = zip(*results, strict=True)
+        share = 1 - np.exp(-(cutoff**2) / 4)
+        name = f"Reduced rank, {sizes[0]} functions ({share:.0%} of the variance), noise {noise} µT"
+        yield line(name, np.mean(seconds), list(paths))
+
+
+def growth() -> Iterator[tuple[str, ...]]:
+    """The two lengths take turns, so that a change in the machine's speed falls on both."""
+    log, truth = wander(100.0, 10_100.0, SEEDS[0])
+    travel = np.linalg.norm(np.diff(truth[:, :2], axis=0), axis=1).cumsum()
+    drives = {metres: Drive(log, 0) for metres in (100, 10_000)}
+    for metres, drive in drives.items():
+        drive.until(np.searchsorted(travel, metres))
+        drive.seconds.clear()
+    for extra, (metres, drive) in itertools.product(range(2, 61, 2), drives.items()):
+        drive.until(np.searchsorted(travel, metres + extra))
+    for metres, drive in drives.items():
+        mean, slowest = np.mean(drive.seconds), np.percentile(drive.seconds, 99)
+        ratio = mean / np.mean(drives[100].seconds)
+        yield f"{metres:,} m", f"{1000 * mean:.2f}", f"{1000 * slowest:.2f}", f"{ratio:.2f}"
+
+
+if __name__ == "__main__":
+    print_table(
+        f"{SETTINGS.particles} particles, {DISTANCE:.0f} m on a {SIDE:.0f} m by {SIDE:.0f} m floor",
+        ["Filter", "Step, ms", "Ratio", "Online RMS error of each seed, m"],
+        comparison(),
+    )
+    print_table(
+        "The steps of the next 60 m, on a 100 m by 100 m floor",
+        ["After", "Mean, ms", "99th percentile, ms", "Ratio"],
+        growth(),
+    )
