@@ -1,5 +1,7 @@
 """The factor graph against closed forms, finite differences, dense algebra and GTSAM."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -288,3 +290,9 @@ def test_a_pose_graph_has_the_optimum_and_marginals_of_gtsam(robust, rng):
         rtol=0.01,
         atol=1e-5,
     )
+
+
+def test_the_manuals_example_runs(capsys):
+    page = (Path(__file__).parents[2] / "docs" / "factor-graph.md").read_text(encoding="utf-8")
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert capsys.readouterr().out.startswith("[[")
