@@ -13,7 +13,7 @@ from gp_explorer.settings import Settings, build_settings, parameters
 
 MAX_FILE_BYTES = 1 << 20
 _MARKER = "ros__parameters"
-_ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides")
+ROS_OWN_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
 _TRUTH = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(
     ("false", "no", "off", "n"), False
 )
@@ -91,7 +91,7 @@ def _flatten(node: yaml.MappingNode, prefix: str, section: Section) -> Section:
             _flatten(value, f"{name}.", section)
         elif name in section:
             raise SettingsError(f"line {value.start_mark.line + 1}: {name} is set twice")
-        elif name.split(".")[0] not in _ROS_OWN:
+        elif name.split(".")[0] not in ROS_OWN_PARAMETERS:
             section[name] = value
     return section
 

@@ -1,9 +1,10 @@
 """Recorded runs, from CSV files and bags, through the same front end as the live node."""
 
+import contextlib
 import math
 from array import array
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from gp_explorer.io.conventions import settle_unit, to_si
 from gp_explorer.io.csv_log import read_table
 from gp_explorer.sensors.settings import StreamSettings
 from gp_explorer.sensors.stream import SensorStream
+from gp_explorer.sensors.validation import ReadingFilter
 
 _BAG_SUFFIXES = (".bag", ".mcap", ".db3", ".zstd", ".active", ".yaml")
 _CHUNK = 4096  # rows held as Python floats at a time
@@ -45,31 +47,69 @@ class Log:
 def read_log(
     path: Path | str,
     settings: StreamSettings | None = None,
-    odom_frame: str = "odom",
-    base_frame: str = "base_link",
+    odom_frame: str = "",
+    base_frame: str = "",
 ) -> Log:
     """Read a CSV log or a bag. The frames matter only to a bag without an odometry topic."""
     path, settings = Path(path), settings or StreamSettings()
     notes: list[str] = []
     numbers = array("d")
-    try:
+    with _naming(path):
         if is_bag(path):
-            from gp_explorer.io.bag_log import feed_bag  # rosbags is slow to import
+            from gp_explorer.io.bag_log import Bag, feed_bag  # rosbags is slow to import
 
-            stream, lever_arm = feed_bag(path, settings, (odom_frame, base_frame), numbers, notes)
+            with Bag(path, notes) as bag:
+                frames = odom_frame or "odom", base_frame or "base_link"
+                stream, lever_arm = feed_bag(bag, settings, frames, numbers, notes)
         else:
             stream, lever_arm = _feed_csv(path, settings, numbers, notes), None
+        stream.flush()
+        numbers.extend(value for row in stream.pop_rows() for value in row)
         rows = np.frombuffer(numbers).reshape(-1, 8)
         notes += _review(stream, rows)
-    except GpExplorerError as error:
-        raise GpExplorerError(f"{path}: {error}") from error
-    except OSError as error:
-        raise GpExplorerError(f"cannot read {path}: {error.strerror or error}") from error
     return Log(rows[:, 0], rows[:, 1:4], rows[:, 4:7], rows[:, 7] > 0, lever_arm, notes)
+
+
+def read_uncalibrated(path: Path | str, settings: StreamSettings, notes: list[str]) -> Array:
+    """Every valid reading (n, 3) in µT and the sensor's own axes. A bag needs no odometry."""
+    path, symbol = Path(path), ""
+    with _naming(path):
+        if is_bag(path):
+            from gp_explorer.io.bag_log import Bag, magnetic_topic, raw_field
+
+            with Bag(path, notes) as bag:
+                messages = bag.messages([magnetic_topic(bag, settings, uncalibrated=True)])
+                numbers = array("d", (v for _, message in messages for v in raw_field(message)))
+            raw, expected = np.frombuffer(numbers).reshape(-1, 3), "tesla"
+        else:
+            table = read_table(path)
+            raw, expected, symbol = table.values[:, 4:], "microtesla", table.units[4]
+            notes += table.notes
+        settings = settle_unit(settings, raw, expected, notes, symbol)
+        check = ReadingFilter(replace(settings, calibration_file=""), expected, "input.")
+        valid = array("d", (value for row in _rows(raw) for value in check(row) or ()))
+        if not valid:
+            raise GpExplorerError("; ".join(check.problems()) or "it holds no valid reading")
+    return np.frombuffer(valid).reshape(-1, 3)
 
 
 def is_bag(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() in _BAG_SUFFIXES
+
+
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Turn every failure into one message that names the file."""
+    try:
+        yield
+    except GpExplorerError as error:
+        raise GpExplorerError(f"{path}: {error}") from error
+    except OSError as error:
+        raise GpExplorerError(f"cannot read {path}: {error.strerror or error}") from error
+    except ModuleNotFoundError as error:
+        raise GpExplorerError(
+            f"reading a bag needs rosbags: pip install rosbags ({error})"
+        ) from None
 
 
 def _feed_csv(
@@ -92,8 +132,6 @@ def _feed_csv(
         if not math.isnan(row[1]):
             stream.add_odometry(row[0], row[1:4])
         numbers.extend(value for ready in stream.pop_rows() for value in ready)
-    stream.flush()
-    numbers.extend(value for ready in stream.pop_rows() for value in ready)
     return stream
 
 

@@ -155,7 +155,7 @@ class SensorStream:
 
     def problems(self) -> list[str]:
         """What is wrong at present, each with its remedy."""
-        problems = self._filter.problems() + self._motion.problems()
+        problems = self._filter.problems() + self._filter.doubts() + self._motion.problems()
         unused = self._filter.counts["valid"] - self._readings_when_paired
         lead = self._newest_reading - self._tracker.time
         if min(self._unpaired_in_a_row, unused) >= 20 and abs(lead) > self._settings.max_delay:

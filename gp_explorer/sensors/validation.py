@@ -15,6 +15,7 @@ Vector = tuple[float, float, float]
 
 _WINDOW = 100  # readings that a diagnosis looks back over
 _VOTES_FOR_A_UNIT = 10
+_STRONG_FIELD = 200.0  # µT
 
 
 class ReadingFilter:
@@ -76,9 +77,10 @@ class ReadingFilter:
         self._recent.append((verdict, size))
         return field
 
-    def uncalibrated(self, raw: Sequence[float]) -> Array:
+    def uncalibrated(self, raw: Sequence[float]) -> Vector:
         """The reading in µT and the sensor's axes, as a calibration takes it."""
-        return self._to_sensor @ raw
+        x, y, z = (self._to_sensor @ raw).tolist()
+        return x, y, z
 
     def notes(self) -> list[str]:
         """What was inferred."""
@@ -91,11 +93,12 @@ class ReadingFilter:
 
     def problems(self) -> list[str]:
         """Why most of the recent readings were rejected, if they were."""
-        faults = Counter(verdict for verdict, _ in self._recent if verdict != "valid")
-        if faults.total() < max(_VOTES_FOR_A_UNIT, len(self._recent) / 2):
+        recent = list(self._recent)  # another thread may be adding to it
+        faults = Counter(verdict for verdict, _ in recent if verdict != "valid")
+        if faults.total() < max(_VOTES_FOR_A_UNIT, len(recent) / 2):
             return []
         fault = faults.most_common(1)[0][0]
-        size = float(np.median([size for verdict, size in self._recent if verdict == fault]))
+        size = float(np.median([size for verdict, size in recent if verdict == fault]))
         if fault == "all zero":
             cause = "they are all zero, so the sensor is dead or the board has none"
         elif fault == "not finite":
@@ -108,6 +111,15 @@ class ReadingFilter:
                 f"calibration, and end outside {self._prefix}min_field to {self._prefix}max_field"
             )
         return [f"most readings are rejected: {cause}"]
+
+    def doubts(self) -> list[str]:
+        """Readings that pass, and are still unlike the Earth's field."""
+        if not self.magnitude > _STRONG_FIELD:
+            return []
+        return [
+            f"the field measures {self.magnitude:.0f} µT, and the Earth's is 22 to 67 µT: move the "
+            f"sensor away from magnets and calibrate it, or check {self._prefix}scale"
+        ]
 
     def _vote(self, votes: deque[str | None], size: float) -> bool:
         """Whether a reading may pass while the unit is open. Like votes in a row settle it."""

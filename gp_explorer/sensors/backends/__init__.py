@@ -1,0 +1,1 @@
+"""Sources of raw magnetometer readings, all with the interface of `base.Backend`."""

@@ -1,0 +1,272 @@
+import errno
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fake_devices import CHIPS, FakeChip, I2cDevice, IioDevice, SerialDevice, TopicDevice
+
+from gp_explorer.errors import SettingsError
+from gp_explorer.sensors.backends.serial_text import LineParser
+from gp_explorer.sensors.driver import Driver, make_device
+from gp_explorer.sensors.settings import I2cSettings, MagnetometerSettings, SerialSettings
+
+FIELD = np.array([12.0, -21.0, 40.5])
+
+
+class Clock:
+    time = 100.0
+
+    def __call__(self):
+        return self.time
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture(autouse=True)
+def impatient_serial_port(monkeypatch):
+    monkeypatch.setattr("gp_explorer.sensors.backends.serial_text._WAIT", 0.02)
+
+
+def start(device, clock, **settings):
+    driver = Driver(MagnetometerSettings(**settings), device.backend, clock, clock)
+    driver.poll()
+    return driver
+
+
+def stream(device, driver, clock, count=5, field=FIELD):
+    """The readings from so many slightly different fields, 20 ms apart."""
+    readings = []
+    for step in range(count):
+        clock.time += 0.02
+        device.emit(field + 0.3 * (step % 2))
+        readings += driver.poll()
+    return readings
+
+
+def wait(driver, clock, seconds):
+    for _ in range(6):
+        clock.time += seconds / 6
+        assert not driver.poll()
+
+
+@pytest.fixture(params=["topic", "serial", "iio", *CHIPS])
+def device(request, tmp_path, clock):
+    makers = {
+        "topic": lambda: TopicDevice(clock),
+        "serial": lambda: SerialDevice(tmp_path),
+        "iio": lambda: IioDevice(tmp_path),
+    }
+    made = makers.get(request.param, lambda: I2cDevice(request.param))()
+    yield made
+    made.backend.close()
+    made.unplug()
+
+
+class TestEveryBackend:
+    def test_gives_microtesla_stamped_at_or_just_before_arrival(self, device, clock):
+        driver = start(device, clock)
+        readings = stream(device, driver, clock)
+        assert readings[-1].field == pytest.approx(FIELD, abs=0.08)
+        assert clock.time - 0.02 < readings[-1].time <= clock.time
+        assert np.diff([reading.time for reading in readings]) == pytest.approx(0.02)
+        assert driver.delivering
+
+    def test_gives_each_sample_once(self, device, clock):
+        driver = start(device, clock)
+        stream(device, driver, clock)
+        assert driver.poll() == []
+
+    def test_applies_the_signed_axis_map(self, device, clock):
+        readings = stream(device, start(device, clock, axes="-y, x, -z"), clock)
+        assert readings[-1].field == pytest.approx([21, 12, -40.5], abs=0.08)
+
+    def test_drops_and_counts_an_overflow(self, device, clock):
+        driver = start(device, clock)
+        stream(device, driver, clock)
+        device.overflow()
+        assert driver.poll() == []
+        assert driver.filter.counts.total() == driver.filter.counts["valid"] + 1
+        assert len(stream(device, driver, clock)) == 5
+
+    def test_a_missing_device_is_an_error_until_it_is_plugged_in(self, device, clock):
+        device.unplug()
+        driver = start(device, clock)
+        wait(driver, clock, 4)
+        assert device.backend.name in driver.errors()[0]
+        assert not driver.delivering
+        device.plug_in()
+        assert stream(device, driver, clock, 60)
+        assert not driver.errors()
+
+    def test_reconnects_after_an_unplug(self, device, clock):
+        driver = start(device, clock)
+        stream(device, driver, clock)
+        device.unplug()
+        wait(driver, clock, 4)
+        assert driver.errors()
+        device.plug_in()
+        assert stream(device, driver, clock, 61)[-1].field == pytest.approx(FIELD, abs=0.08)
+        assert not driver.errors()
+
+    def test_a_frozen_sensor_is_reported(self, device, clock):
+        driver = start(device, clock)
+        for _ in range(220):
+            stream(device, driver, clock, 1)
+        assert "never changes" in driver.errors()[0] or "do not change" in driver.errors()[0]
+
+
+@pytest.mark.parametrize("backend", ["serial", "iio", "i2c"])
+def test_the_real_libraries_report_a_missing_device(backend, tmp_path, clock):
+    from gp_explorer.settings import build_settings
+
+    absent = {"serial.port": str(tmp_path / "no"), "iio.root": str(tmp_path), "i2c.bus": 1023}
+    settings = build_settings(MagnetometerSettings, {"backend": backend, **absent})
+    driver = Driver(settings, make_device(settings), clock, clock)
+    assert driver.poll() == []
+    assert "No such file" in driver.errors()[0] or "found: none" in driver.errors()[0]
+
+
+@pytest.mark.parametrize("name", CHIPS)
+def test_another_chip_at_the_address_is_named_and_never_written_to(name, clock):
+    class Stranger(FakeChip):
+        defaults, releasing = {}, -1
+
+    device = I2cDevice(name)
+    stranger = Stranger()
+    stranger.address = device.bus.chips[-1].address
+    device.bus.chips = [stranger]
+    assert f"the chip at {stranger.address:#04x} is 0x00" in start(device, clock).errors()[0]
+    assert device.bus.writes == []
+
+
+def test_a_board_that_is_no_qmc5883l_gets_its_look_alikes_named(clock):
+    device = I2cDevice("qmc5883l")
+    device.unplug()
+    assert "QMC5883P" in start(device, clock).errors()[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "register", "data", "expected"),
+    [
+        ("rm3100", 0x24, "FFF15A", -50.0),
+        ("qmc5883l", 0x00, "B80B", 100.0),
+        ("lis3mdl", 0x28, "5D0D", 50.0),
+        ("icm20948", 0x11, "4D01", 49.95),
+    ],
+)
+def test_known_bytes_give_known_fields(name, register, data, expected, clock):
+    device = I2cDevice(name)
+    driver = start(device, clock)
+    device.emit([0, 0, 0])
+    device.bus.chips[0].registers[register : register + len(data) // 2] = bytes.fromhex(data)
+    assert driver.poll()[0].field == pytest.approx([expected, 0, 0])
+
+
+def test_a_chip_that_lost_its_configuration_is_set_up_again(clock):
+    device = I2cDevice("rm3100")
+    driver = start(device, clock)
+    device.bus.chips[0].registers[0x05] = 50  # still measuring, at a quarter of the gain
+    assert stream(device, driver, clock, 111)[-1].field == pytest.approx(FIELD, abs=0.02)
+    assert driver.connections == 2
+
+
+def test_a_chip_beside_a_magnet_is_read_in_its_own_unit_with_a_warning(clock):
+    device = I2cDevice("rm3100")
+    driver = start(device, clock)
+    assert len(stream(device, driver, clock, field=10 * FIELD)) == 5
+    assert "calibrate" in driver.filter.doubts()[0]
+
+
+def test_a_lost_transfer_costs_no_reconnection(clock):
+    device = I2cDevice("lis3mdl")
+    driver = start(device, clock)
+    device.bus.failures = 2
+    assert len(stream(device, driver, clock)) == 3
+    assert driver.connections == 1
+
+
+def test_a_given_address_is_the_only_one_tried(clock):
+    assert "nothing answers at 0x20" in start(I2cDevice("rm3100", address=0x20), clock).errors()[0]
+    with pytest.raises(SettingsError, match="address"):
+        I2cSettings(address=0xD0)
+
+
+def test_iio_applies_offset_and_mount_matrix_and_raises_the_rate(tmp_path, clock):
+    device = IioDevice(tmp_path)
+    device.set(in_magn_x_offset=100, in_mount_matrix="0, 1, 0; -1, 0, 0; 0, 0, 1")
+    device.set(sampling_frequency=1, sampling_frequency_available="1 2 20 40 80 155")
+    readings = stream(device, start(device, clock), clock)
+    assert readings[-1].field == pytest.approx([-21, -13, 40.5])
+    assert (device.folder / "sampling_frequency").read_text() == "80\n"
+
+
+def test_iio_lists_the_devices_when_there_are_several(tmp_path, clock):
+    device = IioDevice(tmp_path)
+    (tmp_path / "iio:device0").mkdir()
+    (tmp_path / "iio:device0/in_magn_x_raw").write_text("1")
+    (tmp_path / "iio:device0/name").write_text("rm3100\n")
+    assert "rm3100 (iio:device0), lis3mdl (iio:device1)" in start(device, clock).errors()[0]
+    device.unplug()
+    device = IioDevice(tmp_path, device="lis3mdl")
+    assert stream(device, start(device, clock), clock)
+
+
+@pytest.mark.parametrize("code", [errno.ERANGE, errno.ETIMEDOUT])
+def test_a_failed_iio_conversion_costs_one_sample(code, tmp_path, clock, monkeypatch):
+    def fail(*_):
+        raise OSError(code, "failed")
+
+    device = IioDevice(tmp_path)
+    driver = start(device, clock)
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "read_text", fail)
+        assert driver.poll() == []
+    assert len(stream(device, driver, clock)) == 5
+
+
+SENSORLAB = ["Raw:1,2,3,4,5,6,120,-210,405", "Uni:0.1,0.2,9.8,0.0,0.0,0.0,12.00,-21.00,40.50"]
+SPARKFUN = "Scaled. Acc (mg) [ -001.46, 002.93, 999.51 ], Mag (uT) [ 00012.00, -00021.00, 00040.50 ], Tmp (C) [ 25.1 ]"  # noqa: E501
+
+
+@pytest.mark.parametrize(
+    ("lines", "settings"),
+    [
+        (["12,-21,40.5"], {}),
+        (["12\t-2.1e1\t+40.5"], {}),
+        (["QMC5883L x=12uT y=-21uT z=40.5uT"], {}),
+        (['{"x": 12, "y": -21, "z": 40.5}'], {}),
+        (["1042;40.5;12;-21"], {"columns": (3, 4, 2)}),
+        (SENSORLAB, {"prefix": "Uni:", "columns": (7, 8, 9)}),
+        ([SPARKFUN], {"prefix": "Mag (uT)", "columns": (1, 2, 3)}),
+    ],
+)
+def test_serial_formats(lines, settings):
+    parser = LineParser(SerialSettings(**settings))
+    parsed = [parser(line) for line in ["Firmware 1.2, 115200 baud, 8 bits", *lines * 3]]
+    assert [values for values in parsed if values] == [[12, -21, 40.5]] * 2
+
+
+def test_two_kinds_of_serial_line_are_never_mixed(tmp_path, clock):
+    device = SerialDevice(tmp_path, columns=(7, 8, 9))
+    driver = start(device, clock)
+    device.send("\n".join(SENSORLAB * 5) + "\n")
+    wait(driver, clock, 4)
+    assert "Uni:0.1" in driver.errors()[0]
+    assert "serial.prefix" in driver.errors()[0]
+    device.unplug()
+
+
+def test_serial_noise_half_lines_and_bursts(tmp_path, clock):
+    device = SerialDevice(tmp_path)
+    driver = start(device, clock)
+    device.send("2,-21,40\n" + "12,-21,40\n" * 2 + "\xff\xfe" * 900 + "\n12,-21")
+    assert [reading.field for reading in driver.poll()] == [(12, -21, 40)]
+    clock.time += 0.04
+    device.send(",41\n12,-21,42\n12,-21,43\n12,-21,44\n")
+    burst = driver.poll()
+    assert [reading.field[2] for reading in burst] == [41, 42, 43, 44]
+    assert np.diff([reading.time for reading in burst]) == pytest.approx(0.01)
+    device.unplug()
