@@ -1,7 +1,5 @@
 """Array types. Shapes and units are given where an array is used."""
 
-from typing import Any
-
 import numpy as np
 
-Array = np.ndarray[Any, Any]
+Array = np.ndarray  # numpy 1.21 cannot subscript it
