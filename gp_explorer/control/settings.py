@@ -18,8 +18,9 @@ class FollowerSettings(Settings):
     pose_timeout: float = setting(0.5, "Stop when the pose is older, s.", 0.05, 10)
     explorer_timeout: float = setting(2.0, "Stop when the explorer is silent this long, s.", 1, 30)
     scan_timeout: float = setting(1.0, "Stop when a lidar that was heard falls silent, s.", 0.1, 30)
+    max_pose_deviation: float = setting(2.0, "Stop when the position is less sure, m.", 0.01, 20)
     boundary_margin: float = setting(0.3, "Stop this far outside the boundary, m.", 0, 5)
     robot_radius: float = setting(0.2, "Half the width of the lane that must be clear, m.", 0.01, 5)
     stop_distance: float = setting(
-        0.15, "Gap to keep ahead of robot_radius, besides the braking distance, m.", 0, 5
+        0.1, "Gap to keep between robot_radius and an obstacle ahead, m.", 0, 5
     )

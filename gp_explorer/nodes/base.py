@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Collection
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,6 +46,8 @@ class BaseNode(Node):
         self._wall_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self._logged_at: dict[str, float] = {}
         self._said: set[str] = set()
+        self._loops: list[Future[None]] = []
+        self._loops_may_run = True
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", RELIABLE)
         self.every(1.0, self._publish_health)
 
@@ -58,6 +61,30 @@ class BaseNode(Node):
     def every(self, seconds: float, callback: Callable[[], None]) -> None:
         """Call back by the wall clock, which also runs when /clock stops or jumps."""
         self.create_timer(seconds, callback, clock=self._wall_clock)
+
+    def every_in_robot_time(self, seconds: float, callback: Callable[[], None]) -> None:
+        """Keep pace with a simulation, but still call back twice a second if that stops."""
+        if self.get_parameter("use_sim_time").value:
+            self.create_timer(seconds, callback)
+            seconds = 0.5
+        self.every(seconds, callback)
+
+    def repeat_in_thread(self, step: Callable[[], None]) -> None:
+        """Call `step`, which must block briefly, over and over until just before `close`.
+
+        An exception in it ends the node, as one in a callback does.
+        """
+
+        def repeat() -> None:
+            while self._loops_may_run:
+                step()
+
+        self._loops.append(ThreadPoolExecutor(1).submit(repeat))
+
+    def stop_threads(self) -> None:
+        """End what `repeat_in_thread` began."""
+        self._loops_may_run = False
+        wait(self._loops)
 
     def offer(self, name: str, action: Callable[[], str]) -> None:
         """Serve a Trigger with the action's text, or with the `GpExplorerError` that it raises."""
@@ -80,6 +107,8 @@ class BaseNode(Node):
             self.get_logger().info(text)
 
     def _publish_health(self) -> None:
+        for loop in filter(Future.done, self._loops):
+            loop.result()
         health = self.health()
         for text in filter(self._is_news, health.errors):
             self.get_logger().error(text)
@@ -128,6 +157,7 @@ def run_node(make_node: Callable[[], BaseNode]) -> int:
             while not received:
                 executor.spin_once()  # the diagnostics wake it each second at the latest
         finally:
+            node.stop_threads()
             node.close()
             executor.shutdown()
             node.destroy_node()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import Pose, PoseStamped
+from geometry_msgs.msg import Point32, PolygonStamped, Pose, PoseStamped
 from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 
@@ -63,6 +63,19 @@ def read_covariance(flat: Array) -> Array:
 def write_covariance(flat: Array, covariance: Array) -> None:
     """The inverse of `read_covariance`."""
     flat[_PLANAR] = covariance.ravel()
+
+
+def polygon_stamped(frame: str, corners: Sequence[float]) -> PolygonStamped:
+    """Corners [x0, y0, x1, y1, ...] as a message."""
+    message = PolygonStamped(header=Header(frame_id=frame))
+    pairs = zip(corners[::2], corners[1::2], strict=True)
+    message.polygon.points = [Point32(x=x, y=y) for x, y in pairs]
+    return message
+
+
+def read_polygon(message: PolygonStamped) -> list[float]:
+    """The inverse of `polygon_stamped`."""
+    return [value for point in message.polygon.points for value in (point.x, point.y)]
 
 
 def field_cloud(grid: FieldGrid) -> PointCloud2:

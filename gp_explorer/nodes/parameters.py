@@ -20,8 +20,8 @@ def declare_settings(node: Node, kind: type[SettingsT], writable: Collection[str
     The node must have declared its overrides automatically: that is how misspelt ones are seen.
     """
     given = {
-        name: parameter.value
-        for name, parameter in node.get_parameters_by_prefix("").items()
+        name: node.get_parameter(name).value
+        for name in node.get_parameters_by_prefix("")
         if name.split(".")[0] not in _ROS_OWN
     }
     for name in given:
@@ -49,6 +49,7 @@ def declare_settings(node: Node, kind: type[SettingsT], writable: Collection[str
 def _descriptor(parameter: Parameter, read_only: bool) -> ParameterDescriptor:
     descriptor = ParameterDescriptor(description=parameter.description, read_only=read_only)
     low, high, kind = parameter.low, parameter.high, type(parameter.default)
+    descriptor.dynamic_typing = kind is tuple  # ROS takes an empty list for one of bytes
     if parameter.choices:
         descriptor.additional_constraints = f"one of {', '.join(parameter.choices)}"
     elif kind in (int, float) and (low, high) != (None, None):

@@ -92,6 +92,15 @@ class SimRobotNodeSettings(Settings):
     odometry: OdometrySettings = group(OdometrySettings)
 
 
+# What a simulation needs, whatever the user's parameter file says.
+SIMULATION_PARAMETERS: dict[str, dict[str, str | bool]] = {
+    "sim_robot_node": {},
+    "magnetometer_node": {"backend": "simulated"},
+    "slam_node": {},
+    "explorer_node": {"autostart": True, "navigation": "topic"},
+    "follower_node": {"enable_stamped_cmd_vel": False},
+}
+
 NODE_SETTINGS: dict[str, type[Settings]] = {
     "magnetometer_node": MagnetometerNodeSettings,
     "slam_node": SlamNodeSettings,

@@ -51,7 +51,7 @@ class Inbox:
         self, node: Node, kind: Any, topic: str, qos: QoSProfile, raw: bool = False
     ) -> None:
         self._node = node
-        self._subscription = node.create_subscription(
+        self._subscription: Any = node.create_subscription(
             kind, topic, lambda _: None, qos, callback_group=_NeverExecuted(), raw=raw
         )
         self._wait_set: Any = None

@@ -1,0 +1,63 @@
+# The simulated room of sim.launch.py and gp-explorer demo. robot.yaml lists the other settings.
+
+/**/magnetometer_node:
+  ros__parameters:
+    # Source of the readings. One of: serial, i2c, iio, topic, simulated.
+    backend: "simulated"
+    # Random seed of the simulated field and its noise.
+    seed: 0
+    # gaussian: equally rough everywhere. dipoles: buried steel, rough in places. map: the saved map
+    # that map_file names. One of: gaussian, dipoles, map.
+    field.kind: "gaussian"
+    # The map.npz of kind `map`.
+    field.map_file: ""
+    # Deviation of a synthetic field's components, µT.
+    field.deviation: 5.0
+    # Length scale of a gaussian field, or depth of the shallowest dipoles, m.
+    field.length_scale: 0.7
+    # Mean of a synthetic field, µT.
+    field.earth: [15.0, 5.0, -45.0]
+    # Deviation of a reading's noise, µT.
+    sensor.noise: 0.1
+    # Constant offset, µT.
+    sensor.hard_iron: [4.0, -3.0, 1.0]
+    # Offset while the motors run, µT.
+    sensor.motor_offset: [0.0, 0.0, 0.0]
+    # The sensor's position on the robot, m.
+    sensor.lever_arm: [0.0, 0.0]
+
+/**/explorer_node:
+  ros__parameters:
+    # The polygon to explore, [x0, y0, x1, y1, ...] in the map's frame, m.
+    boundary: [-0.5, -0.5, 4.5, -0.5, 4.5, 3.5, -0.5, 3.5]
+    # Start without waiting for explore/resume.
+    autostart: true
+    # topic publishes goal_pose, for follower_node or any other driver; nav2 calls navigate_to_pose
+    # instead. One of: topic, nav2.
+    navigation: "topic"
+
+/**/follower_node:
+  ros__parameters:
+    # Publish TwistStamped instead of Twist.
+    enable_stamped_cmd_vel: false
+
+/**/sim_robot_node:
+  ros__parameters:
+    # Random seed.
+    seed: 0
+    # Of odom and ground_truth, in simulated time, Hz.
+    rate: 25.0
+    # Simulated seconds in a real one.
+    real_time_factor: 1.0
+    # Stop when cmd_vel is older, simulated s.
+    command_timeout: 1.0
+    # False turn for each metre driven, rad/m.
+    odometry.heading_drift: 0.035
+    # Measured turn over true turn.
+    odometry.turn_scale: 1.02
+    # Deviation of the distance, m/√m.
+    odometry.distance_noise: 0.01
+    # Deviation of the heading from driving, rad/√m.
+    odometry.heading_noise: 0.01
+    # Deviation of the heading from turning, rad/√rad.
+    odometry.turn_noise: 0.02
