@@ -11,7 +11,7 @@ from typing import Any
 
 from rosbags import rosbag1, rosbag2
 from rosbags.serde import SerdeError
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from gp_explorer.errors import GpExplorerError
 from gp_explorer.io import bag_salvage
@@ -97,7 +97,11 @@ _DAMAGE = (
 @functools.cache
 def typestore(ros1: bool) -> Any:
     """The three types that are read have not changed within either generation of ROS."""
-    return get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
+    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
+    if ros1:
+        transforms = "geometry_msgs/TransformStamped[] transforms"
+        store.register(get_types_from_msg(transforms, "tf2_msgs/msg/TFMessage"))
+    return store
 
 
 def _kind(file: Path) -> str:

@@ -6,6 +6,7 @@ whole message. So this walks the records from the front.
 
 import contextlib
 import io
+import itertools
 import shutil
 import sqlite3
 import struct
@@ -63,9 +64,9 @@ class Salvager:
                 return
             with self._path.open("rb") as file:
                 file.seek(len(_MAGIC[self._kind]))
-                yield from (
-                    _walk_mcap(file, {}, {}) if self._kind == "mcap" else _walk_ros1(file, {})
-                )
+                walk = _walk_mcap(file, {}, {}) if self._kind == "mcap" else _walk_ros1(file, {})
+                # All but the last, whose tail may be the zeros that a power loss leaves.
+                yield from (message for message, _ in itertools.pairwise(walk))
 
 
 def unpack(packed: Path, target: Path) -> None:
@@ -158,6 +159,12 @@ def _copy_database(path: Path, scratch: Path) -> Path:
         shutil.copyfile(f"{path.resolve()}-wal", f"{copy}-wal")
         with contextlib.suppress(sqlite3.DatabaseError), _connect(copy) as database:
             database.execute("PRAGMA journal_mode = DELETE")
+        return copy
+    with copy.open("r+b") as file:  # a power loss leaves zeros, which would pass for data
+        while (end := file.seek(0, io.SEEK_END)) > 0:
+            start = file.seek(max(end - (1 << 20), 0))
+            if file.truncate(start + len(file.read().rstrip(b"\0"))) > start:
+                break
     return copy
 
 

@@ -1,6 +1,7 @@
 """The table of a CSV log, as people and spreadsheets save it."""
 
 import csv
+import functools
 import itertools
 import math
 import re
@@ -21,6 +22,7 @@ COLUMNS = ("t", "x", "y", "theta", "mx", "my", "mz")
 MAX_ROWS = 20_000_000
 MAX_BYTES = 4 << 30
 _MAX_TITLE_LINES = 200
+_MAX_DAMAGED_END = 10  # unreadable rows: a cut-off one, or a spreadsheet's totals
 _DELIMITERS = ",;\t| "
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
 _NAME_AND_UNIT = re.compile(r"[#%\s]*(.*?)\s*(?:[\[(](.*)[\])])?\s*", re.DOTALL)
@@ -102,6 +104,7 @@ class _Body:
         self.units: tuple[str, ...] = self._pick(units)
         self.numbers = array("d")
         self.damage = ""  # the first unreadable row, which only the end may hold
+        self._damaged_rows = 0
         self._decimal_comma = self._decimal_point = False
 
     def read(self, rows: Iterator[list[str]], line: Callable[[], int]) -> None:
@@ -116,6 +119,9 @@ class _Body:
                     values = self._parse(cells)
                 except ValueError as error:
                     self.damage = self.damage or f"line {line()}: {error}"
+                    self._damaged_rows += 1
+                    if self._damaged_rows > _MAX_DAMAGED_END:
+                        raise GpExplorerError(self.damage) from None
                     continue
             if values and self.damage:
                 raise GpExplorerError(self.damage)
@@ -167,21 +173,32 @@ def _seconds(text: str) -> float:
     try:
         moment = datetime.fromisoformat(text)  # many times quicker than dateutil
     except ValueError:
-        moment = _spelt_out(text)
+        # Without its seconds a stamp stays the same for a minute, and is parsed only once.
+        parts = re.fullmatch(r"(.*?\d:\d\d:)(\d\d(?:[.,]\d+)?)(.*)", text)
+        if parts is None:
+            return _spelt_out(text)
+        return _spelt_out(f"{parts[1]}00{parts[3]}") + float(parts[2].replace(",", "."))
+    return _since_1970(moment)
+
+
+def _since_1970(moment: datetime) -> float:
     return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
 
 
-def _spelt_out(text: str) -> datetime:
+@functools.lru_cache(maxsize=1)
+def _spelt_out(text: str) -> float:
     year_first = text[:4].isdigit()
     dotted = bool(re.match(r"\d\d?\.\d\d?\.", text))  # a dotted date always starts with the day
     orders = [False] if year_first else [True] if dotted else [False, True]
     try:
-        moments = {dates.parse(text, datetime(1970, 1, 1), dayfirst=order) for order in orders}
+        moments = {
+            dates.parse(text, default=datetime(1970, 1, 1), dayfirst=order) for order in orders
+        }
     except (ValueError, OverflowError):
         raise ValueError(f"t is {text[:40]!r}, which is not a time") from None
     if len(moments) > 1:
         raise ValueError(f"t is {text!r}, where day and month could swap; write year-month-day")
-    return moments.pop()
+    return _since_1970(moments.pop())
 
 
 def _is_cut_short(values: Array, body: _Body) -> bool:

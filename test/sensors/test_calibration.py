@@ -43,7 +43,7 @@ def test_a_spin_calibrates_the_plane_and_says_that_z_is_not_seen(rng, turns, noi
     assert fit.calibration.hard_iron == pytest.approx([40, -25, 0], abs=0.05 + 0.2 * noise)
     assert fit.calibration.soft_iron[2] == pytest.approx([0, 0, 1])
     corrected = fit.calibration.apply(spin(rng, noise=0))
-    assert np.hypot(*corrected[:, :2].T).std() < 0.03 + 0.15 * noise
+    assert np.hypot(*corrected[:, :2].T).std() < 0.001 + 0.25 * noise  # three standard errors
     assert "z is not calibrated" in fit.describe()
 
 

@@ -1,0 +1,185 @@
+import re
+from datetime import datetime, timedelta
+
+import numpy as np
+import pytest
+
+from gp_explorer.errors import GpExplorerError
+from gp_explorer.geometry import pose_difference, rotate, wrap_angle
+from gp_explorer.io import csv_log
+from gp_explorer.io.logs import read_log
+from gp_explorer.sensors.settings import StreamSettings
+
+HEADER = "t,x,y,theta,mx,my,mz"
+TIMES = np.arange(300) / 10
+POSES = np.stack([np.sin(TIMES / 2), 1 - np.cos(TIMES / 2), wrap_angle(TIMES / 2)], -1)
+FIELDS = rotate(np.array([15, 5, -45]) + np.sin(3 * POSES[:, :1]), -POSES[:, 2])
+TABLE = np.column_stack([TIMES, POSES, FIELDS]).round(5)
+
+
+def text(table=TABLE, header=HEADER):
+    return "\n".join([header, *(",".join(map(str, row)) for row in table.tolist())]) + "\n"
+
+
+def changed(columns, factor):
+    table = TABLE.copy()
+    table[:, columns] *= factor
+    return table
+
+
+def stamped(spell):
+    start = datetime(2024, 3, 25, 10, 59, 50)
+    return re.sub(r"(?m)^[\d.]+", lambda t: spell(start + timedelta(seconds=float(t[0]))), text())
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **settings):
+        path = tmp_path / "log.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_log(path, StreamSettings(**settings))
+
+    return read
+
+
+def assert_same(log, table=TABLE):
+    assert log.times - log.times[0] == pytest.approx(table[:, 0], abs=1e-6)
+    assert np.abs(pose_difference(log.odometry, table[:, 1:4])).max() < 1e-9
+    assert log.readings == pytest.approx(table[:, 4:], abs=1e-9, nan_ok=True)
+
+
+SAVED = {
+    "clean": text(),
+    "semicolons and decimal commas": text().replace(",", ";").replace(".", ","),
+    "quoted decimal commas": re.sub(r"([-\de]+)\.([-\de]+)", r'"\1,\2"', text()),
+    "tabs": text().replace(",", "\t"),
+    "aligned with spaces": text().replace(",", "   ").replace("\n", " \n  "),
+    "spaces after commas": text().replace(",", ", "),
+    "byte-order mark": text().encode("utf-8-sig"),
+    "CRLF": text().replace("\n", "\r\n"),
+    "CR": text().replace("\n", "\r"),
+    "no last line end": text().rstrip(),
+    "title": 'Lobby, "first run\nx,y\n\n' + text(),
+    "title in Windows-1252": ("Küche, µT\n" + text()).encode("cp1252"),
+    "commented header": "# " + text(),
+    "letter case": text(header="T,X,Y,Theta,MX,MY,MZ"),
+    "column order": text(TABLE[:, ::-1], "mz,my,mx,theta,y,x,t"),
+    "other columns": re.sub(r"(?m)^(?=.)", '"a, b",', text()),
+    "empty rows": text().replace("\n", "\n\n,,,,,,\n"),
+    "trailing commas": text().replace("\n", ",\n"),
+    "repeated header": text(TABLE[:99]) + text(TABLE[99:]),
+    "units in the header": text(changed([0, 1, 2], 1e3), "t [ms],x (mm),y (mm),theta,mx,my,mz"),
+    "units under the header": text(changed([4, 5, 6], 10), HEADER + "\ns,m,m,rad,mG,mG,mG"),
+    "ISO dates": stamped(datetime.isoformat),
+    "dates with a zone": stamped(lambda moment: f"{moment:%Y-%m-%d %H:%M:%S.%f}+02:00"),
+    "German dates": stamped(lambda moment: f"{moment:%d.%m.%Y %H:%M:%S.%f}"),
+    "American dates": stamped(lambda moment: f"{moment:%m/%d/%Y %I:%M:%S.%f %p}"),
+    "times of day": stamped(lambda moment: f"{moment:%H:%M:%S.%f}"),
+    "nanoseconds since 1970": stamped(lambda moment: f"{moment.timestamp() * 1e9:.0f}"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_log_as_people_save_it_reads_like_a_clean_one(read, form):
+    assert_same(read(SAVED[form]))
+
+
+@pytest.mark.parametrize(("unit", "factor"), [("tesla", 1e-6), ("gauss", 1e-2), ("nanotesla", 1e3)])
+def test_a_unit_that_alone_fits_is_inferred_and_named(read, unit, factor):
+    log = read(text(changed([4, 5, 6], factor)))
+    assert_same(log)
+    assert f"taken as {unit}" in log.notes[0]
+
+
+def test_an_ambiguous_unit_can_be_set(read):
+    assert_same(read(text(changed([4, 5, 6], 10)), unit="milligauss"))
+
+
+@pytest.mark.parametrize("on_the_spot", [False, True])
+def test_headings_in_degrees_are_named_and_converted(read, on_the_spot):
+    table = changed([1, 2], not on_the_spot)
+    log = read(text(table * [1, 1, 1, 180 / np.pi, 1, 1, 1]))
+    assert_same(log, table)
+    assert "degrees" in log.notes[0]
+
+
+def test_headings_that_count_whole_turns_are_still_radians(read):
+    table = TABLE.copy()
+    table[:, 3] = np.unwrap(table[:, 3])
+    assert_same(read(text(table)))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "no header"),
+        (HEADER, "no rows"),
+        (text().split("\n", 1)[1], "no header"),
+        (text(header="t,x,y,yaw,mx,my,mz"), "lacks theta"),
+        (text(header=HEADER + ",X"), "two columns are named x"),
+        (text().encode("utf-16"), "UTF-8"),
+        (text().replace(".", ","), "decimal commas"),
+        (text().replace("\n5.0,", "\nfive,"), "line 52: t is 'five'"),
+        (text().replace("\n5.0,", "\n"), "line 52: 6 cells"),
+        (text().replace(",", ";").replace(";-44.", ";-44,"), "both commas and points"),
+        (stamped(lambda moment: f"01/02/2024 {moment:%H:%M:%S.%f}"), "day and month"),
+        (text(changed([4, 5, 6], 1 / 48)), "gauss or a field normalised"),
+        (text(changed([4, 5, 6], 10)), "milligauss"),
+        (text(changed([4, 5, 6], 0)), "all zero"),
+        (text(changed([4, 5, 6], np.nan)), "NaN"),
+        (text(changed([4, 5, 6], 0) + np.array([0, 0, 0, 0, 15, 5, -45])), "dead"),
+        (text(changed([1], np.nan)), "no valid odometry"),
+        (text(changed([5], -1)), "wrong handedness.*input.axes"),
+        (text(changed([3], -1)), "theta must grow anticlockwise"),
+        (text(changed([0], 1000)), "not in seconds"),
+        (text(changed([0], 0)), "same in every row"),
+        (text(TABLE[::-1]), "order of time"),
+    ],
+    ids=lambda value: value if len(value) < 40 else "log",
+)
+def test_what_cannot_be_read_rightly_is_refused_with_its_cause(read, content, cause):
+    with pytest.raises(GpExplorerError, match=f"log.csv: .*{cause}"):
+        read(content)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(GpExplorerError, match=r"cannot read .*none\.csv"):
+        read_log(tmp_path / "none.csv")
+
+
+@pytest.mark.parametrize("padding", ["", "\0" * 4096])
+def test_a_cut_anywhere_in_a_row_costs_only_that_row(read, padding):
+    content = text()
+    for end in range(len(content) - 70, len(content)):
+        log = read(content[:end] + padding)
+        whole = content[:end].count("\n") - 1
+        assert whole <= len(log.times) <= whole + 1
+        assert log.readings == pytest.approx(TABLE[: len(log.times), 4:], abs=0.3)
+
+
+def test_empty_cells_are_missing_readings(read):
+    table = TABLE.copy()
+    table[20:30, 4:] = np.nan
+    assert_same(read(text(table).replace("nan", "")), table)
+
+
+def test_poses_and_readings_on_rows_of_their_own_are_paired(read):
+    table = np.repeat(TABLE, 2, axis=0)
+    table[::2, 4:] = table[1::2, 1:4] = np.nan
+    assert_same(read(text(table).replace("nan", "")))
+
+
+def test_a_reset_is_bridged_and_reported(read):
+    table = TABLE.copy()
+    table[:, 1:4] = np.outer(TIMES % 15, [0.25, 0, 0])
+    log = read(text(table))
+    assert log.odometry[:, 0] == pytest.approx(0.25 * TIMES)
+    assert np.flatnonzero(log.gaps).tolist() == [150]
+    assert log.notes == ["resets of the odometry were bridged: 1"]
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_ROWS", 100), ("MAX_BYTES", 1000)])
+def test_a_log_past_a_limit_is_refused(read, monkeypatch, limit, value):
+    monkeypatch.setattr(csv_log, limit, value)
+    with pytest.raises(GpExplorerError, match="at most"):
+        read(text())
