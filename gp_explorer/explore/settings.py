@@ -28,7 +28,7 @@ class StopSettings(Settings):
     """When the mission ends."""
 
     map_error: float = setting(
-        0.1, "Expected RMS error of a finished map, as a share of the field's deviation.", 0.01, 1
+        0.12, "Expected RMS error of a finished map, as a share of the field's deviation.", 0.01, 1
     )
     distance: float = setting(0.0, "Distance budget, m; 0 for none.", 0)
     duration: float = setting(0.0, "Time budget, pauses left out, s; 0 for none.", 0)
@@ -44,7 +44,7 @@ class GoalSettings(Settings):
     progress_timeout: float = setting(
         20.0, "Give a goal up after this long without getting nearer, s.", 1
     )
-    retry_after: float = setting(120.0, "How long an unreachable goal is set aside, s.", 0)
+    retry_after: float = setting(60.0, "How long an unreachable goal is set aside, s.", 0)
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,9 @@ class ExplorerSettings(Settings):
         (), "Polygons to stay out of, as for boundary; each ends by repeating its first corner."
     )
     robot_radius: float = setting(0.2, "Clearance from keep-out zones and occupied cells, m.", 0, 5)
+    margin: float = setting(
+        0.15, "Room left for pose error at every edge, except in narrow passages, m.", 0.01, 5
+    )
     autostart: bool = setting(False, "Start without waiting for explore/resume.")
     return_to_start: bool = setting(False, "Drive back to the starting point at the end.")
     policy: PolicySettings = group(PolicySettings)

@@ -1,0 +1,154 @@
+"""Where the robot may be: inside the boundary, outside keep-out zones and clear of obstacles."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.ndimage import distance_transform_edt
+
+from gp_explorer.arrays import Array
+from gp_explorer.errors import SettingsError
+from gp_explorer.explore import polygons
+from gp_explorer.geometry import inverse, transform_points
+
+MAX_EXTENT = 400.0  # m
+MAX_SITES = 250_000
+_BORDER = 0.5  # m of raster around the boundary
+
+
+@dataclass(frozen=True)
+class Obstacles:
+    """An occupancy grid."""
+
+    occupied: Array  # (rows along y, columns along x), bool
+    resolution: float  # m
+    map_T_grid: Array  # (3,), the outer corner of cell (0, 0)
+
+    def same_as(self, other: "Obstacles | None") -> bool:
+        """Whether the other grid says the same."""
+        return other is not None and all(map(np.array_equal, astuple(self), astuple(other)))
+
+    def centres(self) -> Array:
+        """The occupied cells' centres (n, 2) in the map's frame."""
+        cells = np.argwhere(self.occupied)[:, ::-1]
+        return transform_points(self.map_T_grid, (cells + 0.5) * self.resolution)
+
+    def cover(self, points: Array) -> Array:
+        """Which points (..., 2) lie in an occupied cell. Ground off the grid is free."""
+        cells = np.floor(transform_points(inverse(self.map_T_grid), points) / self.resolution)
+        cells = np.clip(cells, -1, self.occupied.shape[::-1]).astype(int) + 1
+        return np.pad(self.occupied, 1)[cells[..., 1], cells[..., 0]]
+
+
+class FreeSpace:
+    """The boundary confines the robot's centre; zones and obstacles keep off its whole body.
+
+    Args:
+        boundary: `[x0, y0, x1, y1, ...]`, m.
+        keep_out: polygons likewise, each ending where it repeats its first corner.
+    """
+
+    def __init__(
+        self,
+        boundary: Sequence[float],
+        keep_out: Sequence[float] = (),
+        robot_radius: float = 0.0,
+        obstacles: Obstacles | None = None,
+    ) -> None:
+        self.boundary = polygons.read_polygon("boundary", boundary)
+        self.keep_out = polygons.read_polygons("keep_out", keep_out)
+        self.robot_radius = robot_radius
+        self.obstacles = obstacles
+        self.low, self.high = self.boundary.min(axis=0), self.boundary.max(axis=0)
+        extent = self.high - self.low
+        everything = np.concatenate([self.boundary, *self.keep_out])
+        if (span := np.ptp(everything, axis=0).max()) > MAX_EXTENT:
+            raise SettingsError(
+                f"boundary and keep_out span {span:g} m, past the limit of {MAX_EXTENT:g} m; "
+                "their unit is the metre"
+            )
+        self.resolution = float(np.clip(np.sqrt(extent.prod()) / 400, 0.025, 0.1))
+        self._origin = self.low - _BORDER + self.resolution / 2  # the centre of cell (0, 0)
+        rows, columns = np.ceil((extent + 2 * _BORDER) / self.resolution).astype(int)
+        self._shape = (rows, columns)
+
+    def distance_outside(self, points: Array) -> Array:
+        """How far points (n, 2) lie past the boundary or into a keep-out zone, m; 0 if neither."""
+        depths = [polygons.signed_distance(zone, points) for zone in self.keep_out]
+        depths += [-polygons.signed_distance(self.boundary, points), np.zeros(len(points))]
+        return np.max(depths, axis=0)
+
+    def contains(self, points: Array) -> Array:
+        """Which points (n, 2) lie on free floor, whether or not the robot fits there."""
+        free = self.distance_outside(points) < 1e-9
+        return free if self.obstacles is None else free & ~self.obstacles.cover(points)
+
+    def grid(self, spacing: float) -> Array:
+        """Evenly spread points (n, 2) on the free floor, at most `spacing` apart."""
+        counts = np.ceil((self.high - self.low) / spacing - 1e-9)
+        if counts.prod() > MAX_SITES:
+            raise SettingsError(
+                f"sites {spacing:g} m apart exceed the limit of {MAX_SITES:,} in this boundary; "
+                "choose a larger policy.site_spacing"
+            )
+        cells = np.mgrid[: counts[0], : counts[1]].reshape(2, -1).T
+        points = self.low + (cells + 0.5) * (self.high - self.low) / counts
+        inside, blocked = self._masks
+        return points[(inside & ~blocked)[self._cells(points)]]
+
+    def clearance(self, points: Array) -> Array:
+        """How far the robot can stray from points (..., 2), m; negative where it may not be."""
+        return self.clearances[self._cells(points)]
+
+    def line_clearance(self, starts: Array, ends: Array) -> Array:
+        """The least clearance along straight lines; (n, 2) and (2,) broadcast."""
+        starts, ends = np.broadcast_arrays(np.atleast_2d(starts), ends)
+        if not len(ends):
+            return np.empty(0)
+        counts = (np.hypot(*(ends - starts).T) / self.resolution).astype(int) + 2
+        firsts = np.cumsum(counts) - counts
+        line = np.repeat(np.arange(len(counts)), counts)
+        share = (np.arange(len(line)) - firsts[line]) / (counts[line] - 1)
+        points = starts[line] + share[:, None] * (ends - starts)[line]
+        return np.minimum.reduceat(self.clearance(points), firsts)
+
+    def cell_centres(self, cells: Array) -> Array:
+        """The positions (..., 2) of the cells (..., 2) of `clearances`."""
+        return self._origin + cells * self.resolution
+
+    @cached_property
+    def clearances(self) -> Array:
+        """`clearance` on a raster whose first axis is x."""
+        inside, blocked = self._masks
+        clearances = self._depth(inside)
+        if blocked.any():
+            clearances = np.minimum(clearances, self._depth(~blocked) - self.robot_radius)
+        return clearances
+
+    def _depth(self, region: Array) -> Array:
+        within, without = distance_transform_edt(region), distance_transform_edt(~region)
+        return np.where(region, within - 0.5, 0.5 - without) * self.resolution
+
+    @cached_property
+    def _masks(self) -> tuple[Array, Array]:
+        def filled(corners: Array) -> Array:
+            return polygons.fill((corners - self._origin) / self.resolution, self._shape)
+
+        # Outlines and cell centres are marked too, so that a thin wall cannot slip between cells.
+        inside, blocked = filled(self.boundary), np.zeros(self._shape, dtype=bool)
+        inside[self._cells(polygons.outline_points(self.boundary, self.resolution / 2))] = False
+        for zone in self.keep_out:
+            blocked |= filled(zone)
+            blocked[self._cells(polygons.outline_points(zone, self.resolution / 2))] = True
+        if self.obstacles is not None:
+            blocked[self._cells(self.obstacles.centres())] = True
+            cells = np.moveaxis(np.indices(self._shape), 0, -1)
+            blocked |= self.obstacles.cover(self.cell_centres(cells))
+        return inside, blocked
+
+    def _cells(self, points: Array) -> tuple[Array, ...]:
+        return tuple(
+            np.clip((points[..., axis] - origin) / self.resolution + 0.5, 0, size - 1).astype(int)
+            for axis, (origin, size) in enumerate(zip(self._origin, self._shape, strict=True))
+        )

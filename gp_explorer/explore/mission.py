@@ -1,0 +1,263 @@
+"""The mission's state machine, shared by the explorer node and the simulator."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gp_explorer.arrays import Array
+from gp_explorer.explore.free_space import FreeSpace, Obstacles
+from gp_explorer.explore.goals import Goal, GoalWatch, SetAside
+from gp_explorer.explore.policy import Policy, Situation
+from gp_explorer.explore.roadmap import Roadmap
+from gp_explorer.explore.settings import ExplorerSettings
+from gp_explorer.explore.tour import TourPolicy
+from gp_explorer.slam.belief import Belief
+
+_STRIDE = 0.2  # m; shorter moves are not counted yet, so a parked robot's jitter adds no distance
+_BLIND_DISTANCE = 6.0  # m that the robot may drive without a new reading in the belief
+_RETRY_PERIOD = 1.0  # s between a failed goal or decision and the next
+_HOME_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far the mission has come."""
+
+    fraction: float = 0.0  # 0 to 1, of whichever end is nearest
+    map_error: float = 1.0  # expected RMS error, as a share of the field's deviation
+    distance: float = 0.0  # m
+    duration: float = 0.0  # s, pauses left out
+    goals: int = 0
+
+
+class Mission:
+    """Turns beliefs and poses into goals until the map is good enough or a budget is spent.
+
+    Attributes:
+        state: waiting, exploring, paused, done or failed.
+        goal: the goal to drive to now. With None the robot should stand still.
+    """
+
+    def __init__(
+        self, settings: ExplorerSettings, rng: np.random.Generator, policy: Policy | None = None
+    ) -> None:
+        self._settings = settings
+        self._policy = policy or TourPolicy(settings)
+        self._least_step = settings.goal.tolerance + 0.15
+        self._set_aside = SetAside(settings.goal.retry_after)
+        self._watch: GoalWatch | None = None
+        self._belief: Belief | None = None
+        self._target: Array | None = None  # where the goals lead, around any obstacles
+        self._bound = 0.0
+        self._home: Array | None = None
+        self._ending: str | None = None  # why exploring is over, while the robot drives home
+        self._home_failures = 0
+        self._time: float | None = None
+        self._position: Array | None = None
+        self._distance_at_reading = 0.0
+        self._next_attempt = 0.0  # on the mission's own clock, `progress.duration`
+        self._running = settings.autostart
+        self.progress = Progress()
+        self.state = "waiting"
+        self._reason = "for a pose" if self._running else "for explore/resume"
+        self._set_free_space(None)
+
+    @property
+    def goal(self) -> Goal | None:
+        """The active goal."""
+        return self._watch.goal if self._watch else None
+
+    @property
+    def status(self) -> str:
+        """The state, then the reason."""
+        return f"{self.state} {self._reason}"
+
+    def set_belief(self, belief: Belief) -> None:
+        """Plan from this belief from now on."""
+        if self._belief is None or not np.array_equal(belief.travel[-1:], self._belief.travel[-1:]):
+            self._distance_at_reading = self.progress.distance
+        self._belief = belief
+
+    def set_obstacles(self, obstacles: Obstacles | None) -> None:
+        """Replace the occupancy grid. The next step withdraws a goal that it blocks."""
+        if obstacles is None or not obstacles.same_as(self.free_space.obstacles):
+            self._set_free_space(obstacles)
+
+    def _set_free_space(self, obstacles: Obstacles | None) -> None:
+        settings = self._settings
+        self.free_space = FreeSpace(
+            settings.boundary, settings.keep_out, settings.robot_radius, obstacles
+        )
+        self._roadmap = Roadmap(self.free_space, settings.margin)
+        self._recheck_goal = True
+
+    def resume(self, time: float) -> None:
+        """Start, or go on after a pause or a failure. A finished mission stays finished."""
+        self._advance_clock(time)
+        self._distance_at_reading = self.progress.distance
+        if not self._running and self.state != "done":
+            self._running, self._home_failures = True, 0
+            self._hold("waiting", "for a pose")
+
+    def pause(self, time: float) -> None:
+        """Withdraw the goal and stop the clock."""
+        self._advance_clock(time)
+        if self._running:
+            self._stop("paused", "by request")
+
+    def goal_reached(self, time: float, goal_id: int) -> None:
+        """The navigator reports success. Reports on superseded goals are ignored."""
+        self._advance_clock(time)
+        if self._watch and self._watch.goal.id == goal_id:
+            self._watch.reported_reached = True
+
+    def goal_failed(self, time: float, goal_id: int) -> None:
+        """The navigator gave up. Reports on superseded goals are ignored."""
+        self._advance_clock(time)
+        if self._watch and self._watch.goal.id == goal_id:
+            self._give_up(self._watch.goal.pose[:2])
+
+    def step(self, time: float, pose: Array | None) -> Goal | None:
+        """Follow the robot, and return a goal if there is a new one.
+
+        Call it several times a second, with None while there is no trustworthy pose.
+        """
+        self._advance_clock(time)
+        if not self._running:
+            return None
+        if pose is None or not np.isfinite(pose).all():
+            return self._hold("waiting", "for a pose")
+        if self._belief is None:
+            return self._hold("waiting", "for the SLAM's belief")
+        self._count_distance(pose[:2])
+        if self.progress.distance - self._distance_at_reading > _BLIND_DISTANCE:
+            return self._hold("waiting", "for magnetic readings: the map has stopped growing")
+        if not self._ending and (spent := self._spent_budget()):
+            self._end(spent)
+        self._check_goal(pose)
+        if self._watch or not self._running or self.progress.duration < self._next_attempt:
+            return None
+        return self._next_goal(self._belief, pose)
+
+    def _advance_clock(self, time: float) -> None:
+        if self.state == "exploring" and self._time is not None:
+            elapsed = max(time - self._time, 0)  # a looping bag or a new simulation jumps back
+            self.progress = replace(self.progress, duration=self.progress.duration + elapsed)
+        self._time = time
+
+    def _count_distance(self, position: Array) -> None:
+        if self._home is None:
+            self._home = position.copy()
+        if self._position is None:
+            self._position = position.copy()
+        if (moved := math.dist(position, self._position)) >= _STRIDE:
+            self.progress = replace(self.progress, distance=self.progress.distance + moved)
+            self._position = position.copy()
+
+    def _spent_budget(self) -> str | None:
+        stop = self._settings.stop
+        if 0 < stop.distance <= self.progress.distance:
+            return f"the distance budget of {stop.distance:g} m is spent"
+        if 0 < stop.duration <= self.progress.duration:
+            return f"the time budget of {stop.duration:g} s is spent"
+        return None
+
+    def _check_goal(self, pose: Array) -> None:
+        recheck, self._recheck_goal = self._recheck_goal, False
+        if not self._watch:
+            return
+        place = self._watch.goal.pose[:2]
+        outcome = self._watch.outcome(self.progress.duration, pose)
+        if outcome == "failed":
+            self._give_up(place)
+        elif outcome == "reached":
+            self._set_aside.note_success(place)
+            self._watch = None
+            if self._target is not None and math.dist(self._target, pose[:2]) < self._least_step:
+                self._target = None
+                if self._ending:
+                    self._stop("done", f"{self._ending}; back at the start")
+        elif recheck and not np.isfinite(self._roadmap.leg_costs(pose[:2], place)[0]):
+            self._watch = None
+
+    def _give_up(self, place: Array) -> None:
+        self._set_aside.add(self.progress.duration, place)
+        if self._target is not None and not np.array_equal(self._target, place):
+            self._set_aside.add(self.progress.duration, self._target)
+        self._watch = self._target = None
+        self._next_attempt = self.progress.duration + _RETRY_PERIOD
+        self._reason = f"after setting aside the unreachable goal ({place[0]:.1f}, {place[1]:.1f})"
+        if self._ending:
+            self._home_failures += 1
+            if self._home_failures >= _HOME_ATTEMPTS:
+                self._stop("done", f"{self._ending}; could not get back to the start")
+
+    def _next_goal(self, belief: Belief, pose: Array) -> Goal | None:
+        self.state = "exploring"
+        if self._target is None and not self._ending:
+            self._decide(belief, pose)
+        if self._ending and self._running and self._home is not None:
+            if math.dist(self._home, pose[:2]) < self._settings.goal.tolerance:
+                return self._stop("done", f"{self._ending}; back at the start")
+            self._target, self._bound = self._home, 0.0
+        if self._target is None:
+            return None
+        waypoint = self._roadmap.next_waypoint(pose[:2], self._target, self._least_step)
+        if waypoint is None:
+            return self._give_up(self._target)
+        east, north = waypoint - pose[:2]
+        self.progress = replace(self.progress, goals=self.progress.goals + 1)
+        goal = Goal(self.progress.goals, np.append(waypoint, math.atan2(north, east)), self._bound)
+        self._watch = GoalWatch(goal, self._settings.goal, self.progress.duration)
+        self._reason = (
+            f"is over ({self._ending}); returning to the start"
+            if self._ending
+            else f"goal {goal.id}, expected map error {self.progress.map_error:.0%}"
+        )
+        return goal
+
+    def _decide(self, belief: Belief, pose: Array) -> None:
+        if not self._roadmap.roomy[np.isfinite(self._roadmap.routes_from(pose[:2]).lengths)].any():
+            return self._stop("failed", "because the robot can reach no free space in the boundary")
+        set_aside, abandoned = self._set_aside.places(self.progress.duration)
+        decision = self._policy.decide(
+            Situation(belief, pose, self._roadmap, self._least_step, set_aside, abandoned)
+        )
+        self._note_map_error(decision.map_error)
+        quality = f"expected map error {decision.map_error:.0%}"
+        if len(abandoned):
+            quality += f", leaving out {len(abandoned)} unreachable place(s)"
+        if decision.map_error <= self._settings.stop.map_error:
+            self._end(f"the map is good enough: {quality}")
+        elif decision.target is not None:
+            self._target, self._bound = decision.target, decision.bound
+        elif len(set_aside) > len(abandoned):
+            self._next_attempt = self.progress.duration + _RETRY_PERIOD
+            self._reason = "will go on when the unreachable goals are due for another try"
+        elif self._settings.policy.name == "published":
+            self._stop("failed", f"because no action is near-optimal for every particle: {quality}")
+        else:
+            self._end(f"more driving would not improve the map: {quality}")
+        return None
+
+    def _note_map_error(self, map_error: float) -> None:
+        stop, progress = self._settings.stop, self.progress
+        shares = [progress.fraction, (1 - map_error) / max(1 - stop.map_error, 1e-9)]
+        shares += [progress.distance / stop.distance] if stop.distance else []
+        shares += [progress.duration / stop.duration] if stop.duration else []
+        self.progress = replace(progress, map_error=map_error, fraction=min(max(shares), 1.0))
+
+    def _end(self, reason: str) -> None:
+        self._ending, self._watch, self._target = reason, None, None
+        self.progress = replace(self.progress, fraction=1.0)
+        if not self._settings.return_to_start:
+            self._stop("done", reason)
+
+    def _hold(self, state: str, reason: str) -> None:
+        self.state, self._reason = state, reason
+        self._watch = self._target = self._position = None
+
+    def _stop(self, state: str, reason: str) -> None:
+        self._running = False
+        self._hold(state, reason)

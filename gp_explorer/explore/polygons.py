@@ -1,0 +1,90 @@
+"""Simple polygons: reading them from settings, and telling inside from outside."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gp_explorer.arrays import Array
+from gp_explorer.errors import SettingsError
+from gp_explorer.geometry import to_complex
+
+MAX_CORNERS = 2000
+
+
+def read_polygon(name: str, numbers: Sequence[float]) -> Array:
+    """The corners (n, 2) of `[x0, y0, x1, y1, ...]`, closed or not, in either direction."""
+    corners = _pairs(name, numbers)
+    corners = corners[np.any(corners != np.roll(corners, 1, axis=0), axis=1)]
+    if len(corners) < 3:
+        raise SettingsError(
+            f"{name} needs at least three different corners, as [x0, y0, x1, y1, ...]"
+        )
+    start = to_complex(corners)
+    edge = np.roll(start, -1) - start
+    # Each edge's own frame, in which it runs from 0 to 1 along the real axis.
+    first = (start - start[:, None]) / edge[:, None]
+    first = first.real + 1j * np.round(first.imag, 9)
+    if not first.imag.any():
+        raise SettingsError(f"{name} has no area: its corners lie on one line")
+    second = np.roll(first, -1, axis=1)
+    reaches = (first.imag * second.imag <= 0) & (np.maximum(first.real, second.real) >= 0)
+    reaches &= np.minimum(first.real, second.real) <= 1
+    meeting = np.triu(reaches & reaches.T, 2)
+    meeting[0, -1] = False  # the last edge ends where the first begins
+    if meeting.any():
+        one, other = (f"({x:g}, {y:g})" for x, y in corners[np.argwhere(meeting)[0]])
+        raise SettingsError(
+            f"{name} crosses itself: the edges from {one} and from {other} meet; "
+            "list the corners in order around the outline"
+        )
+    return corners
+
+
+def read_polygons(name: str, numbers: Sequence[float]) -> list[Array]:
+    """Polygons in one list. Each ends where it repeats its first corner; the last need not."""
+    corners, polygons = _pairs(name, numbers), []
+    while len(corners):
+        repeats = np.flatnonzero(np.all(corners[1:] == corners[0], axis=1))
+        outline, corners = np.split(corners, [repeats[0] + 2 if len(repeats) else len(corners)])
+        polygons.append(read_polygon(f"{name} polygon {len(polygons) + 1}", list(outline.flat)))
+    return polygons
+
+
+def _pairs(name: str, numbers: Sequence[float]) -> Array:
+    if len(numbers) % 2:
+        raise SettingsError(f"{name} needs x, y pairs, but has {len(numbers)} numbers")
+    if len(numbers) > 2 * MAX_CORNERS:
+        raise SettingsError(f"{name} has more than the limit of {MAX_CORNERS} corners")
+    corners = np.array(numbers, dtype=float).reshape(-1, 2)
+    if not np.isfinite(corners).all():
+        raise SettingsError(f"{name} has a corner that is not a finite number")
+    return corners
+
+
+def signed_distance(corners: Array, points: Array) -> Array:
+    """From points (n, 2) to the outline, m: positive inside, negative outside."""
+    start = to_complex(corners)
+    edge = np.roll(start, -1) - start
+    offset = to_complex(points)[:, None] - start
+    along = np.clip((offset / edge).real, 0, 1)
+    distance = np.abs(offset - along * edge).min(axis=1)
+    winding = np.angle(np.roll(offset, -1, axis=1) * offset.conj()).sum(axis=1)
+    return np.where(np.abs(winding) > np.pi, distance, -distance)
+
+
+def fill(corners: Array, shape: tuple[int, int]) -> Array:
+    """Which cells of a raster have their centre inside. Cell (i, j) is centred on (i, j)."""
+    toggles = np.zeros((shape[0], shape[1] + 1), dtype=bool)
+    for (x0, y0), (x1, y1) in zip(corners, np.roll(corners, -1, axis=0), strict=True):
+        rows = np.arange(*np.clip(np.ceil(sorted((x0, x1))), 0, shape[0]).astype(int))
+        crossings = y0 + (rows - x0) * (y1 - y0) / (x1 - x0)
+        toggles[rows, np.clip(np.ceil(crossings), 0, shape[1]).astype(int)] ^= True
+    return np.logical_xor.accumulate(toggles, axis=1)[:, :-1]
+
+
+def outline_points(corners: Array, spacing: float) -> Array:
+    """Points along the outline, at most `spacing` apart."""
+    edges = zip(corners, np.roll(corners, -1, axis=0), strict=True)
+    return np.concatenate(
+        [np.linspace(a, b, int(np.hypot(*(b - a)) / spacing) + 2) for a, b in edges]
+    )
