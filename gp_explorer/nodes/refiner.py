@@ -40,7 +40,7 @@ class Refiner:
         context = multiprocessing.get_context("spawn")  # forking would copy DDS's threads' locks
         self._pipe, far_end = context.Pipe()
         self._process = context.Process(target=_serve, args=(far_end,), daemon=True)
-        # Ctrl-C reaches the whole process group. The child inherits this mask from its first moment.
+        # Ctrl-C reaches the whole process group. The child has this mask from its start.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         self._process.start()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)

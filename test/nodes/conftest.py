@@ -1,1 +1,9 @@
-from ros_harness import ros  # noqa: F401
+from importlib.util import find_spec
+
+if find_spec("rclpy"):
+    from ros_harness import ros  # noqa: F401
+else:
+    collect_ignore_glob = ["*"]
+
+    def pytest_report_collectionfinish():
+        return "test/nodes is left out: it needs ROS 2, or the wheels of the ros extra"
