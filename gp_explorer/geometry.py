@@ -16,7 +16,7 @@ def wrap_angle(angle: Array | float) -> Array:
 
 def to_complex(vectors: Array) -> Array:
     """The first two components as x + iy, so that a rotation is a product."""
-    return vectors[..., 0] + 1j * vectors[..., 1]
+    return np.array(vectors[..., :2], dtype=float, order="C").view(complex)[..., 0]
 
 
 def from_complex(plane: Array, *further: Array) -> Array:
@@ -30,7 +30,7 @@ def from_complex(plane: Array, *further: Array) -> Array:
 def rotate(vectors: Array, angle: Array | float) -> Array:
     """Turn 2- or 3-vectors anticlockwise about z: by a heading, from the robot to the world."""
     turned = to_complex(vectors) * np.exp(1j * np.asarray(angle))
-    return from_complex(turned, *np.moveaxis(vectors[..., 2:], -1, 0))
+    return from_complex(turned, *(vectors[..., axis] for axis in range(2, vectors.shape[-1])))
 
 
 def transform_points(a_T_b: Array, points_in_b: Array) -> Array:
@@ -57,8 +57,8 @@ def inverse(a_T_b: Array) -> Array:
 
 def mean_pose(poses: Array, weights: Array) -> Array:
     """Weighted mean over the first axis; the weights sum to one."""
-    position = np.tensordot(weights, to_complex(poses), 1)
-    direction = np.tensordot(weights, np.exp(1j * poses[..., 2]), 1)
+    position = (to_complex(poses).T @ weights).T
+    direction = (np.exp(1j * poses[..., 2]).T @ weights).T
     return from_complex(position, np.angle(direction))
 
 

@@ -6,8 +6,6 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
 from gp_explorer.errors import GpExplorerError
 
 # Each command is a module of this package with `add_arguments(parser)` and `run(arguments)`.
@@ -44,8 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(words)
     try:
-        with threadpool_limits(1):
-            arguments.run(arguments)
+        arguments.run(arguments)
     except (GpExplorerError, OSError) as error:
         print(f"gp-explorer: {error}", file=sys.stderr)
         return 1

@@ -11,6 +11,8 @@ from gp_explorer.arrays import Array
 _SHAPES: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
     "squared_exponential": (lambda u: np.exp(-u), lambda c: -c),
     "rational_quadratic": (lambda u: 1 / (1 + u), lambda c: -c * c),
+    "inverse_multiquadric": (lambda u: 1 / np.sqrt(1 + u), lambda c: -0.5 * c * c * c),
+    "quarter": (lambda u: 1 / np.sqrt(np.sqrt(1 + u)), lambda c: -0.25 * c**5),
 }
 KERNEL_NAMES = tuple(_SHAPES)
 

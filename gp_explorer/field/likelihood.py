@@ -38,7 +38,11 @@ class Innovation:
 
 
 def innovation(
-    hyperparameters: Hyperparameters, sites: Array, anomalies: Array, travel: Array, present: Array
+    hyperparameters: Hyperparameters,
+    sites: Array,
+    anomalies: Array,
+    travel: Array,
+    present: Array | None = None,
 ) -> Innovation:
     """Compare the last of k + 1 anomalies (..., k + 1, 3) with what the others predict.
 
@@ -48,6 +52,7 @@ def innovation(
     predictor = Predictor(hyperparameters, sites, travel, present)
     known = anomalies[..., :-1, :]
     distance = np.einsum("...kc,...kc", known, predictor.solve(known))
-    roughness = (_ROUGHNESS_PRIOR + distance) / (_ROUGHNESS_PRIOR + 3 * present.sum(axis=-1))
+    count = known.shape[-2] if present is None else present.sum(axis=-1)
+    roughness = (_ROUGHNESS_PRIOR + distance) / (_ROUGHNESS_PRIOR + 3 * count)
     error = anomalies[..., -1, :] - predictor.mean(known)
     return Innovation(error, predictor.variance * roughness, predictor.contrast)

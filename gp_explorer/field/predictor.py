@@ -9,6 +9,8 @@ import numpy as np
 from gp_explorer.arrays import Array
 from gp_explorer.field.kernels import Hyperparameters
 
+_BOUNDLESS_NOISE = 1e30  # leaves a neighbour no weight
+
 
 class Predictor:
     """Predicts the last of k + 1 sites from the first k, for any batch of such sets.
@@ -30,41 +32,43 @@ class Predictor:
         self._kernel = hyperparameters.kernel
         self._sites = sites
         self._field_covariance = self._kernel.matrix(sites, sites)
-        noise = np.full(sites.shape[-2], hyperparameters.noise_variance)
+        noise = hyperparameters.noise_variance
         if travel is None:
-            covariance = self._field_covariance.copy()
+            self._covariance = self._field_covariance.copy()
             noise += hyperparameters.track_variance
         else:
-            covariance = self._field_covariance + hyperparameters.track_covariance(travel)
+            self._covariance = self._field_covariance + hyperparameters.track_covariance(travel)
+        diagonal = np.einsum("...ii->...i", self._covariance)
+        diagonal += noise
         if present is not None:
-            # Boundless noise gives a padding neighbour no weight.
-            noise = np.tile(noise, (*present.shape[:-1], 1))
-            noise[..., :-1][~present] = 1e30
-        np.einsum("...ii->...i", covariance)[...] += noise
-        self._covariance = covariance
-        self._weights: Array | None = None
+            diagonal[..., :-1] += _BOUNDLESS_NOISE * ~present
+        self._contrast: Array | None = None
+        self._last_solve: tuple[Array, Array] | None = None
 
     def solve(self, values: Array) -> Array:
         """(K + R)⁻¹ times values (..., k, c) at the neighbours."""
-        cross = self._covariance[..., :-1, -1:]
-        values = np.broadcast_to(values, (*cross.shape[:-1], values.shape[-1]))
-        # The weights ride along, because the factorisation is most of the cost.
-        solved = np.linalg.solve(self._covariance[..., :-1, :-1], np.append(values, cross, -1))
-        self._weights = solved[..., -1]
-        return solved[..., :-1]
-
-    @property
-    def weights(self) -> Array:
-        """The vector kᵀ(K + R)⁻¹ of equation 25, (..., k)."""
-        if self._weights is None:
-            self.solve(np.empty(0))
-        assert self._weights is not None
-        return self._weights
+        if self._last_solve is None or self._last_solve[0] is not values:
+            # The weights ride along, because the factorisation is most of the cost.
+            right = np.empty((*self._covariance.shape[:-1], values.shape[-1] + 1))[..., :-1, :]
+            right[..., :-1], right[..., -1] = values, self._covariance[..., :-1, -1]
+            solved = np.linalg.solve(self._covariance[..., :-1, :-1], right)
+            self._contrast = np.ones(self._covariance.shape[:-1])
+            self._contrast[..., :-1] = -solved[..., -1]
+            self._last_solve = (values, solved[..., :-1])
+        return self._last_solve[1]
 
     @property
     def contrast(self) -> Array:
         """(-weights, 1), (..., k + 1): turns the values at all sites into the prediction error."""
-        return np.append(-self.weights, np.ones_like(self._covariance[..., 0, :1]), -1)
+        if self._contrast is None:
+            self.solve(np.empty(0))
+        assert self._contrast is not None
+        return self._contrast
+
+    @property
+    def weights(self) -> Array:
+        """The vector kᵀ(K + R)⁻¹ of equation 25, (..., k)."""
+        return -self.contrast[..., :-1]
 
     @property
     def variance(self) -> Array:
@@ -78,15 +82,25 @@ class Predictor:
     def site_jacobian(self, anomalies: Array) -> Array:
         """The derivative of `mean` by all k + 1 sites, anomalies held fixed: (..., c, k + 1, 2).
 
+        See `site_jacobians`.
+        """
+        return self.site_jacobians(anomalies)[0]
+
+    def site_jacobians(self, anomalies: Array) -> tuple[Array, Array]:
+        """The derivatives by all sites of `mean`, (..., c, k + 1, 2), and `variance`, (..., k + 1, 2).
+
         With u the contrast and v = ((K + R)⁻¹ y, 0), the paper's three terms are uᵀ dC v,
         where C is the covariance of all k + 1 sites.
         """
         solved = self.solve(anomalies)
-        u = self.contrast[..., None]
-        v = np.append(solved, np.zeros((*solved.shape[:-2], 1, solved.shape[-1])), -2)
-        slope = 2 * self._kernel.slope(self._field_covariance)
-        by_axis = []
-        for coordinate in np.moveaxis(self._sites, -1, 0):
-            gradient = slope * (coordinate[..., :, None] - coordinate[..., None, :])
-            by_axis.append(u * (gradient @ v) + v * (gradient @ u))
-        return np.swapaxes(np.stack(by_axis, axis=-1), -3, -2)
+        both = np.zeros((*self.contrast.shape, solved.shape[-1] + 1))
+        both[..., :-1, :-1], both[..., -1] = solved, self.contrast
+        slope = self._kernel.slope(self._field_covariance)
+        pulled = slope @ both
+        jacobian = np.empty((*both.shape, 2))
+        for axis in range(2):
+            # dC/dxᵢ holds 2 slopeᵢⱼ (xᵢ - xⱼ) in its row and column i.
+            x = (self._sites[..., axis] - self._sites[..., -1:, axis])[..., None]
+            moved = 2 * (x * pulled - slope @ (x * both))
+            jacobian[..., axis] = both[..., -1:] * moved + both * moved[..., -1:]
+        return jacobian[..., :-1, :].swapaxes(-3, -2), jacobian[..., -1, :]

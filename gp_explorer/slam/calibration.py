@@ -13,12 +13,13 @@ LATENCY = 9  # s
 MEAN_FIELD = slice(10, 13)  # µT, in the map's frame
 DRIFT = 13  # rad/m
 TURN_SCALE = 14  # relative
-DISTANCE_SCALE = 15  # relative
-CURRENT = slice(16, 18)  # m/s, in the map's frame
-SIZE = 18
+GYRO_BIAS = 15  # rad/s
+DISTANCE_SCALE = 16  # relative
+CURRENT = slice(17, 19)  # m/s, in the map's frame
+SIZE = 19
 
 SENSOR = slice(0, 10)
-MOTION = slice(13, 18)
+MOTION = slice(13, 19)
 
 NAMES: dict[str, slice | int] = {
     "hard_iron": HARD_IRON,
@@ -29,6 +30,7 @@ NAMES: dict[str, slice | int] = {
     "mean_field": MEAN_FIELD,
     "drift": DRIFT,
     "turn_scale": TURN_SCALE,
+    "gyro_bias": GYRO_BIAS,
     "distance_scale": DISTANCE_SCALE,
     "current": CURRENT,
 }
@@ -55,6 +57,7 @@ def calibration_prior(settings: SlamSettings, saved: Array | None) -> tuple[Arra
     deviation[MEAN_FIELD] = _MEAN_FIELD_DEVIATION
     deviation[DRIFT] = odometry.drift
     deviation[TURN_SCALE] = odometry.turn_scale
+    deviation[GYRO_BIAS] = odometry.gyro_bias
     deviation[CURRENT] = odometry.current
     if saved is not None:
         centre[SENSOR], centre[MEAN_FIELD] = saved[SENSOR], saved[MEAN_FIELD]

@@ -14,7 +14,7 @@ from gp_explorer.slam import calibration as cal
 from gp_explorer.slam.belief import Belief, belief_of
 from gp_explorer.slam.calibration import calibration_prior
 from gp_explorer.slam.keyframes import Keyframe, KeyframeGate
-from gp_explorer.slam.motion_model import step_deviations
+from gp_explorer.slam.motion_model import step_deviation
 from gp_explorer.slam.neighbours import ANCHOR_SPACING
 from gp_explorer.slam.particle_filter import ParticleFilter
 from gp_explorer.slam.refinement import Correction, Job, refine
@@ -91,7 +91,7 @@ class Slam:
         if self._filter is None:
             if self._settings.known_poses and not self._track.frozen:
                 return False
-            self._begin(time, odom_T_base)
+            self._begin(odom_T_base)
         keyframe = self._gate.add(time, odom_T_base, reading)
         if keyframe is not None:
             self._add(keyframe)
@@ -106,7 +106,7 @@ class Slam:
     def add_fix(self, odom_T_base: Array, map_T_base: Array, covariance: Array) -> None:
         """Take an absolute fix. Without a saved map, fixes define the map's frame."""
         covariance = covariance + 1e-6 * np.eye(3)
-        particles = self._filter or self._begin(np.nan, odom_T_base)
+        particles = self._filter or self._begin(odom_T_base)
         track = self._track
         if track.first_unplaced() is not None:
             self.set_pose(odom_T_base, map_T_base, covariance)
@@ -127,14 +127,14 @@ class Slam:
     def set_pose(self, odom_T_base: Array, map_T_base: Array, covariance: Array) -> None:
         """Take the user's word for where the robot is."""
         if self._filter is None:
-            self._begin(np.nan, odom_T_base)
+            self._begin(odom_T_base)
         self._flush()
         track = self._track
         start = track.first_unplaced()
         if start is None:
             start = len(track.rows) - 1
             if start > track.frozen:
-                self._add(Keyframe(np.nan, self.odometer, odom_T_base, np.zeros(3), None))
+                self._add(Keyframe(self._gate.clock, self.odometer, odom_T_base, np.zeros(3), None))
                 start += 1
         self._place(start, odom_T_base, map_T_base, covariance)
         track.gap = start if start else None
@@ -144,10 +144,13 @@ class Slam:
         job = self._due_job()
         return job and replace(job, track=job.track.copy())
 
-    def apply_refinement(self, correction: Correction) -> None:
-        """Take in a job's result, and filter again the keyframes that have come since."""
+    def apply_refinement(self, correction: Correction | None) -> None:
+        """Take in a job's result, and filter again the keyframes that have come since.
+
+        None gives up a job that failed.
+        """
         self._job_is_out = False
-        if correction.generation != self._generation:
+        if correction is None or correction.generation != self._generation:
             return
         track, refined = self._track, correction.track
         self._refined = stop = correction.start + len(refined.rows)
@@ -250,10 +253,10 @@ class Slam:
             rows = rows[: self._track.frozen]
         return np.flatnonzero(rows["valid"] & rows["placed"])
 
-    def _begin(self, time: float, odom_T_base: Array) -> ParticleFilter:
+    def _begin(self, odom_T_base: Array) -> ParticleFilter:
         """The first row has no reading. In a new map it is the origin."""
         track, row = self._track, self._track.append()
-        row["time"], row["odometer"], row["odometry"] = time, self.odometer, odom_T_base
+        row["odometer"], row["odometry"] = self.odometer, odom_T_base
         row["placed"] = not track.frozen
         row["step_deviation"] = UNKNOWN_STEP if track.frozen else 1e-3
         return self._restart_filter(track.frozen)
@@ -267,11 +270,13 @@ class Slam:
         assert self._filter is not None
         track, row = self._track, self._track.append()
         previous = track.rows[-2]
-        row["time"], row["odometer"] = keyframe.time, keyframe.odometer
+        row["clock"], row["odometer"] = keyframe.clock, keyframe.odometer
         row["odometry"], row["twist"] = keyframe.odometry, keyframe.twist
         row["step"] = between(previous["odometry"], keyframe.odometry)
-        row["duration"] = np.fmax(keyframe.time - previous["time"], 0)
-        row["step_deviation"] = step_deviations(row["step"], self._settings.odometry)
+        row["duration"] = keyframe.clock - previous["clock"]
+        row["step_deviation"] = step_deviation(
+            row["step"], row["duration"], self._settings.odometry
+        )
         row["placed"], row["raw"] = previous["placed"], True
         if self._in_gap:
             row["step_deviation"] += _GAP_DEVIATION

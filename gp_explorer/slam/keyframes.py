@@ -1,6 +1,7 @@
 """Keyframes: the average of the samples over a short stretch of motion."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,16 +10,19 @@ from gp_explorer.arrays import Array
 from gp_explorer.geometry import between, compose, rotate
 
 TURN_RADIUS = 0.15  # m of odometer for each radian turned
-_FASTEST_TWIST = np.array([2.0, 2.0, 2.0])  # m/s and rad/s; bursts of stamps imply far more
+_LONGEST_STEP = 0.5  # s; a longer wait between two poses was a stop
+_FASTEST_TWIST = 2.0  # m/s and rad/s; bursts of stamps imply far more
 _MOST_SAMPLES = 2000
+
+_POSE, _CLOCK, _ODOMETER, _READING, _WEIGHT = slice(0, 3), 3, 4, slice(5, 8), 8
 
 
 @dataclass(frozen=True)
 class Keyframe:
-    """The mean time, odometer, pose, twist and reading of its samples."""
+    """The mean of its samples."""
 
-    time: float
-    odometer: float
+    clock: float  # s spent moving
+    odometer: float  # m
     odometry: Array  # (3,), odom_T_base
     twist: Array  # (3,), in the robot's axes
     reading: Array | None  # (3,), µT; None during a dropout
@@ -33,57 +37,56 @@ class KeyframeGate:
 
     def __init__(self, distance: float, turn: float) -> None:
         self._distance, self._turn = distance, turn
-        self.odometer = 0.0
-        self._last: tuple[float, float, float, float] | None = None  # time, x, y, heading
+        self.clock = self.odometer = self._last_time = 0.0
+        self._last_pose: list[float] = []
+        self._entry: list[float] = []  # the pose and clock just before the first sample
         self._samples: list[tuple[float, ...]] = []
 
     def add(self, time: float, odometry: Array, reading: Array | None) -> Keyframe | None:
         """Take one sample. Returns the keyframe of the samples before it, once they are enough."""
-        x, y, heading = odometry.tolist()
-        last_time, *last_pose = self._last or (time, x, y, heading)
-        shift, turn = _separation((x, y, heading), last_pose)
-        motion = shift + TURN_RADIUS * turn
-        if self._last is not None and motion == 0:
-            # A stamp that repeats the pose only briefly belongs to slow odometry, not to a stop.
-            if time - last_time > 0.5:
-                self._last = (time - 0.5, x, y, heading)
+        pose = odometry.tolist()
+        if pose == self._last_pose:
             return None
-        self._last = (time, x, y, heading)
-        self.odometer += motion
+        if not self._last_pose:
+            self._last_pose, self._last_time = pose, time
+            return None
         keyframe = None
         if self._samples:
-            distance, turn = _separation((x, y, heading), self._samples[0][:3])
+            distance, turn = _separation(pose, self._samples[0])
             if distance >= self._distance or turn >= self._turn:
                 keyframe = self.flush()
             elif len(self._samples) >= _MOST_SAMPLES:  # odometry that trembles while parked
                 del self._samples[1 : _MOST_SAMPLES // 2]
-        weight = min(max(motion, 1e-9), self._distance)
+        if not self._samples:
+            self._entry = [*self._last_pose, self.clock]
+        shift, turn = _separation(pose, self._last_pose)
+        motion = shift + TURN_RADIUS * turn
+        self.odometer += motion
+        self.clock += min(max(time - self._last_time, 0.0), _LONGEST_STEP)
+        self._last_pose, self._last_time = pose, time
         field = (math.nan,) * 3 if reading is None else reading.tolist()
-        self._samples.append(
-            (x, y, heading, time, self.odometer, *field, weight, last_time, *last_pose)
-        )
+        weight = min(motion + 1e-12, self._distance)
+        self._samples.append((*pose, self.clock, self.odometer, *field, weight))
         return keyframe
 
     def flush(self) -> Keyframe | None:
         """The keyframe of the samples so far, if there are any."""
         if not self._samples:
             return None
-        samples, self._samples = np.array(self._samples), []
-        duration = max(samples[-1, 3] - samples[0, 9], 1e-3)
-        motion = between(samples[0, 10:], samples[-1, :3])
-        twist = np.clip(rotate(motion, -motion[2] / 2) / duration, -_FASTEST_TWIST, _FASTEST_TWIST)
-        valid = np.isfinite(samples[:, 5:8]).all(axis=1)
-        if valid.any():
+        samples, entry, self._samples = np.array(self._samples), np.array(self._entry), []
+        samples[:, _POSE] = between(entry[_POSE], samples[:, _POSE])
+        motion, duration = samples[-1, _POSE], max(samples[-1, _CLOCK] - entry[_CLOCK], 1e-3)
+        twist = (rotate(motion, -motion[2] / 2) / duration).clip(-_FASTEST_TWIST, _FASTEST_TWIST)
+        valid = np.isfinite(samples[:, _READING]).all(axis=1)
+        has_reading = valid.any()
+        if has_reading:
             samples = samples[valid]
-        origin = samples[0, :3].copy()
-        samples[:, :3] = between(origin, samples[:, :3])
-        mean = samples[:, 8] @ samples[:, :8] / samples[:, 8].sum()
-        reading = mean[5:8] if valid.any() else None
-        return Keyframe(mean[3], mean[4], compose(origin, mean[:3]), twist, reading)
+        mean = samples[:, _WEIGHT] @ samples / samples[:, _WEIGHT].sum()
+        odometry = compose(entry[_POSE], mean[_POSE])
+        reading = mean[_READING] if has_reading else None
+        return Keyframe(mean[_CLOCK], mean[_ODOMETER], odometry, twist, reading)
 
 
-def _separation(
-    pose: "tuple[float, ...] | list[float]", other: "tuple[float, ...] | list[float]"
-) -> tuple[float, float]:
+def _separation(pose: Sequence[float], other: Sequence[float]) -> tuple[float, float]:
     distance = math.hypot(pose[0] - other[0], pose[1] - other[1])
     return distance, abs(math.remainder(pose[2] - other[2], math.tau))

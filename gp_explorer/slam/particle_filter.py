@@ -9,11 +9,17 @@ import numpy as np
 
 from gp_explorer.arrays import Array
 from gp_explorer.field.likelihood import DEGREES_OF_FREEDOM, X, innovation, surprise
-from gp_explorer.geometry import compose, mean_pose, pose_difference, rotate, to_complex
+from gp_explorer.geometry import (
+    compose,
+    from_complex,
+    mean_pose,
+    pose_difference,
+    rotate,
+    to_complex,
+)
 from gp_explorer.slam import calibration as cal
 from gp_explorer.slam.motion_model import move
 from gp_explorer.slam.neighbours import PREDECESSORS, REACH, link_limit, may_link
-from gp_explorer.slam.sensor_model import Observation
 from gp_explorer.slam.settings import SlamSettings
 from gp_explorer.slam.track import DRAWS, UNKNOWN_STEP, Track, carried_errors, relative_deviation
 
@@ -41,7 +47,7 @@ class ParticleFilter:
         errors = window["errors"] - carried_errors(shared["errors"], shared["pose"], window["pose"])
         mixture = rng.standard_normal((count, DRAWS)) / np.sqrt(DRAWS)
         mixture -= mixture.mean(axis=0)
-        self._deviations = np.zeros((count, 2 * WINDOW, 3))
+        self._deviations = np.zeros((count, 2 * WINDOW + 1, 3))  # the last, zero, is the past's
         self._deviations[:, : len(window)] = np.tensordot(mixture, errors, (1, 2))
         self._motion = (track.calibration + mixture @ track.calibration_errors.T)[:, cal.MOTION]
         self.weights = np.full(count, 1 / count)
@@ -54,7 +60,7 @@ class ParticleFilter:
 
     def step(self) -> None:
         """Take in the track's next row, and write the particles' mean pose to it."""
-        if self.newest + 1 - self._first == self._deviations.shape[1]:
+        if self.newest + 1 - self._first == 2 * WINDOW:
             self._share_oldest()
         if self.effective_sample_size < self._settings.resample_threshold * len(self.weights):
             self._resample()
@@ -118,19 +124,22 @@ class ParticleFilter:
 
     def _reweight(self) -> None:
         track, rows = self._track, self._track.rows
-        sets, present = self._neighbours()
-        poses = rows["pose"][sets] + self._own_deviations(sets)
-        raw = rows["raw"][sets]
-        seen = Observation(
-            poses, rows["reading"][sets], rows["twist"][sets], raw, track.calibration
-        )
-        anomalies = seen.values - track.calibration[cal.MEAN_FIELD]
+        near, sets = self._neighbours()
+        # Each particle sees the same readings, turned and shifted by its own deviations.
+        seen, deviations = track.observe(near), self._own_deviations(near)
+        deviations = deviations[np.arange(len(sets))[:, None], sets]
+        turn = np.exp(1j * deviations[..., 2])
+        sites = to_complex(seen.sites)[sets] + to_complex(deviations) + seen.arm[sets] * (turn - 1)
+        values = from_complex(to_complex(seen.values)[sets] * turn, seen.values[sets, 2])
         result = innovation(
-            track.hyperparameters, seen.sites, anomalies, rows["odometer"][sets], present
+            track.hyperparameters,
+            from_complex(sites),
+            values - track.calibration[cal.MEAN_FIELD],
+            rows["odometer"][near][sets],
         )
 
         # The horizontal error is linear in the bias, so a Kalman filter integrates the bias out.
-        by_offset = np.einsum("qk,qk->q", result.contrast * raw, seen.facing)
+        by_offset = (result.contrast * turn * (rows["raw"][near] * seen.facing)[sets]).sum(axis=1)
         by_bias = np.column_stack([by_offset, result.contrast.sum(axis=1)])
         horizontal = to_complex(result.error) - np.einsum("qi,qi->q", by_bias, self._bias)
         cross = np.einsum("qij,qj->qi", self._bias_covariance, by_bias.conj())
@@ -148,33 +157,33 @@ class ParticleFilter:
         self.weights = weights / weights.sum()
 
     def _neighbours(self) -> tuple[Array, Array]:
-        """Each particle's rows (q, k + 1), the newest last, and which of them are present."""
+        """Rows near the newest, and each particle's choice (q, k + 1) of them, the newest last."""
         rows, newest = self._track.rows, self.newest
-        pose, wanted = rows["pose"][newest], self._settings.neighbours - PREDECESSORS
-        if np.abs(pose[:2] - self._listed_at).max() > _SEARCH_MARGIN:
-            self._list_nearby(pose)
+        poses, wanted = rows["pose"], self._settings.neighbours - PREDECESSORS
+        if np.abs(poses[newest, :2] - self._listed_at).max() > _SEARCH_MARGIN:
+            self._list_nearby(poses[newest])
         recent = np.arange(self._listed_below, newest - PREDECESSORS)
-        near = np.append(self._nearby, recent[rows["anchor"][recent]])
-        near = near[np.argsort(np.abs(to_complex(rows["pose"][near] - pose)))[: 8 * wanted]]
-        before = np.arange(max(0, newest - PREDECESSORS), newest)
-        both = np.append(near, before)
+        near = np.concatenate([self._nearby, recent[rows["anchor"][recent]]])
+        near = near[np.argsort(np.abs(to_complex(poses[near] - poses[newest])))[: 8 * wanted]]
+        near = np.concatenate([near, np.arange(max(0, newest - PREDECESSORS), newest + 1)])
         limit = link_limit(self._track.hyperparameters)
-        linked = may_link(rows, np.array([newest]), both[None], limit)[0]
-        near, before = near[linked[: len(near)]][: 4 * wanted], before[linked[len(near) :]]
+        near = near[may_link(rows, np.array([newest]), near[None], limit)[0]]
+        anchors, own = np.split(near, [np.count_nonzero(near < newest - PREDECESSORS)])
+        anchors = anchors[: 3 * wanted]
 
-        chosen = np.tile(near, (len(self.weights), 1))
-        if len(near) > wanted:
-            sites = to_complex(rows["pose"][near]) + to_complex(self._own_deviations(near))
+        sets = np.empty((len(self.weights), min(wanted, len(anchors)) + len(own)), np.intp)
+        sets[:, -len(own) :] = len(anchors) + np.arange(len(own))
+        if len(anchors) > wanted:
+            sites = to_complex(poses[anchors] + self._own_deviations(anchors))
             distances = np.abs(sites - to_complex(self.poses)[:, None])
-            chosen = near[np.argpartition(distances, wanted, axis=1)[:, :wanted]]
-        sets = np.hstack([chosen, np.tile(np.append(before, newest), (len(chosen), 1))])
-        return sets, np.ones(sets.shape[1] - 1, bool)
+            sets[:, :wanted] = np.argpartition(distances, wanted, axis=1)[:, :wanted]
+        else:
+            sets[:, : len(anchors)] = np.arange(len(anchors))
+        return np.concatenate([anchors, own]), sets
 
-    def _own_deviations(self, indices: Array) -> Array:
-        """Each particle's deviation (q, c, 3) at rows (c,) or (q, c); zero in the shared past."""
-        columns = indices - self._first
-        particles = np.arange(len(self.weights))[:, None]
-        return self._deviations[particles, np.maximum(columns, 0)] * (columns >= 0)[..., None]
+    def _own_deviations(self, rows: Array) -> Array:
+        """Each particle's deviations (q, c, 3) at rows (c,)."""
+        return self._deviations.take(np.maximum(rows - self._first, -1), axis=1)
 
     def _list_nearby(self, pose: Array) -> None:
         self._listed_at, self._listed_below = pose[:2].copy(), max(0, self.newest - PREDECESSORS)
@@ -194,7 +203,7 @@ class ParticleFilter:
 
     def _share_oldest(self) -> None:
         self.settle()
-        self._deviations[:, :WINDOW] = self._deviations[:, WINDOW:]
+        self._deviations[:, :WINDOW] = self._deviations[:, WINDOW:-1]
         self._first += WINDOW
 
     def _resample(self) -> None:

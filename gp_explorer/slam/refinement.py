@@ -52,7 +52,7 @@ def refine(job: Job) -> Correction:
     smoother = Smoother(track, start, settings, rng, calibrate=job.full)
     learn = job.full and settings.field.learn and not track.frozen
     for round_ in range(job.rounds):
-        smoother.solve(2 if job.full else int(X("WIT", 2)))
+        smoother.solve(int(X("FIT", 2)) if job.full else int(X("WIT", 2)))
         if learn and round_ % 2 == 0 and track.rows["valid"].sum() >= _FEWEST_TO_LEARN:
             smoother.learn_hyperparameters()
     smoother.commit()

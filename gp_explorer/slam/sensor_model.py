@@ -32,17 +32,17 @@ class Observation:
         self.facing = np.exp(1j * poses[..., 2])
         self._sensor_facing = self.facing * np.exp(-1j * latency * twists[..., 2])
         lever_arm = raw * complex(*calibration[LEVER_ARM]) - latency * to_complex(twists)
-        self._arm = self.facing * lever_arm
+        self.arm = self.facing * lever_arm  # from the robot to the sensor, in the map's axes
         mirrored = self._centred.conj()
         self._horizontal = self._sensor_facing * (self._centred + self._soft_iron * mirrored)
         vertical = readings[..., 2] - raw * calibration[HARD_IRON][2] - (self._tilt * mirrored).real
 
-        self.sites = from_complex(to_complex(poses) + self._arm)  # (..., 2), m
+        self.sites = from_complex(to_complex(poses) + self.arm)  # (..., 2), m
         self.values = from_complex(self._horizontal, vertical)  # (..., 3), µT
 
     def by_heading(self) -> tuple[Array, Array]:
         """Derivatives of the site and of the horizontal value, both complex (...)."""
-        return 1j * self._arm, 1j * self._horizontal
+        return 1j * self.arm, 1j * self._horizontal
 
     def by_calibration(self) -> tuple[Array, Array, Array]:
         """Derivatives (..., 10) of the site, the horizontal and the vertical value."""

@@ -11,12 +11,15 @@ from gp_explorer.settings import Settings, group, setting
 class OdometrySettings(Settings):
     """The odometry's random errors, and how large its systematic ones may be."""
 
-    along: float = setting(0.015, "Noise along the robot, m per √m.", 1e-4, 10.0)
-    across: float = setting(0.008, "Noise across the robot, m per √m.", 1e-4, 10.0)
-    heading: float = setting(0.02, "Heading noise from travel, rad per √m.", 1e-4, 10.0)
+    along: float = setting(0.015, "Noise along the robot, m per √m.", 0.0, 10.0)
+    across: float = setting(0.008, "Noise across the robot, m per √m.", 0.0, 10.0)
+    heading: float = setting(0.02, "Heading noise from travel, rad per √m.", 0.0, 10.0)
     turn: float = setting(0.03, "Heading noise from turning, rad per √rad.", 0.0, 10.0)
-    drift: float = setting(0.04, "Prior deviation of the heading drift, rad/m.", 0.0, 1.0)
+    position_walk: float = setting(0.0, "Position noise from time in motion, m per √s.", 0.0, 10.0)
+    heading_walk: float = setting(0.0, "Heading noise from time in motion, rad per √s.", 0.0, 10.0)
+    drift: float = setting(0.03, "Prior deviation of the heading drift, rad/m.", 0.0, 1.0)
     turn_scale: float = setting(0.04, "Prior deviation of the turns' relative error.", 0.0, 1.0)
+    gyro_bias: float = setting(0.0, "Prior deviation of a heading drift in time, rad/s.", 0.0, 1.0)
     current: float = setting(
         0.0, "Prior deviation of a steady drift along the map's axes, as of a boat, m/s.", 0.0, 10.0
     )
@@ -57,7 +60,7 @@ class SlamSettings(Settings):
     )
     update_min_d: float = setting(0.12, "Travel that one keyframe averages, m.", 0.01, 5.0)
     update_min_a: float = setting(0.3, "Turn that one keyframe averages, rad.", 0.02, 1.0)
-    particles: int = setting(128, "Number of particles.", 8, 20_000)
+    particles: int = setting(64, "Number of particles.", 8, 20_000)
     neighbours: int = setting(8, "Readings that predict each reading in the filter.", 3, 64)
     resample_threshold: float = setting(
         0.5, "Resample when the effective sample size falls below this part.", 0.0, 1.0

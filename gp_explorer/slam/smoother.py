@@ -75,7 +75,7 @@ class Smoother:
         if loop is not None:
             first, second = poses[[self._local(loop[0])]], poses[[self._local(loop[1])]]
             graph.add(RelativePoses(first, second, loop[2], deviation=_LOOP_DEVIATION))
-        graph.optimize(iterations, tolerance=1e-3)
+        graph.optimize(iterations, tolerance=1e-3, check=False)
 
         errors = np.zeros((len(graph.state), DRAWS))
         errors[poses[:-1]], errors[calibration] = rows["errors"], self.track.calibration_errors

@@ -18,7 +18,7 @@ UNKNOWN_STEP = np.array([30.0, 30.0, 1.0])  # the deviation of a step that nothi
 
 ROW = np.dtype(
     [
-        ("time", float),
+        ("clock", float),
         ("odometer", float),
         ("odometry", float, 3),  # odom_T_base
         ("step", float, 3),  # by odometry from the row before; a run's first is from the origin
