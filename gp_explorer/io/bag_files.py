@@ -5,6 +5,7 @@ import functools
 import re
 import struct
 import tempfile
+from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ class Bag(contextlib.ExitStack):
         self._notes = notes
         self._parts: list[tuple[Path, Any]] = []  # each file, and its reader or salvager
         self._ros1 = False
+        self.counts: Counter[str] = Counter()  # of messages, by topic
         self.topics: dict[str, str] = {}  # message type by name, of those that hold messages
 
     def __enter__(self) -> "Bag":
@@ -73,6 +75,7 @@ class Bag(contextlib.ExitStack):
             self._note_damage(file)
         self._parts.append((file, reader))
         for each in reader.connections:
+            self.counts[each.topic] += each.msgcount
             if each.msgcount:  # the first tf package had the same message under another name
                 self.topics[each.topic] = each.msgtype.replace("tf/msg/tf", "tf2_msgs/msg/TF")
 

@@ -12,6 +12,7 @@ from gp_explorer.arrays import Array
 from gp_explorer.errors import GpExplorerError
 from gp_explorer.io.bag_files import Bag
 from gp_explorer.io.conventions import settle_unit
+from gp_explorer.io.csv_log import MAX_ROWS
 from gp_explorer.sensors.settings import StreamSettings
 from gp_explorer.sensors.stream import SensorStream
 
@@ -91,6 +92,8 @@ def _of_type(bag: Bag, kind: str) -> list[str]:
 def _choose(bag: Bag, candidates: list[str], wanted: str, setting: str, kind: str) -> str:
     matches = [topic for topic in candidates if wanted.strip("/") in ("", topic.strip("/"))]
     if len(matches) == 1:
+        if bag.counts[matches[0]] > MAX_ROWS:
+            raise GpExplorerError(f"{matches[0]} may have at most {MAX_ROWS:,} messages")
         return matches[0]
     if not candidates:
         held = ", ".join(sorted(bag.topics)) or "no whole message"

@@ -12,6 +12,9 @@ from gp_explorer.sensors.settings import StreamSettings
 from gp_explorer.sensors.units import MICROTESLA_PER, infer_unit, unit_advice
 
 READINGS_FOR_A_UNIT = 51  # only the first count, so that the rest of a log changes nothing
+_WHEELED = 0.025  # misalignment below which a path was driven on wheels
+_LEAST_STEP = 1e-4  # s: no odometry comes at 10 kHz
+_DAYS_TO_1970 = 25569  # in a spreadsheet's count
 _FIELD_SYMBOLS = {
     **{unit: unit for unit in MICROTESLA_PER},
     **dict.fromkeys(("ut", "µt", "μt"), "microtesla"),
@@ -52,17 +55,29 @@ def to_si(table: Table, settings: StreamSettings, notes: list[str]) -> Array:
             notes.append(f"t is taken as {name} since 1970")
             values[:, 0] /= factor
             track[:, 0] /= factor
+    if 0 < np.ptp(track[:, 0]) < _LEAST_STEP * len(track) and track[0, 0] < 1e5:
+        notes.append("t is taken as a spreadsheet's days")
+        for column in (values[:, 0], track[:, 0]):
+            column[:] = (column - _DAYS_TO_1970 * (column > _DAYS_TO_1970)) * 86400
     _check_times(np.diff(track[:, 0]))
     if table.units[3].lower() not in _TO_SI and _is_in_degrees(track, settings):
         notes.append("theta is taken as degrees: as radians it does not fit the motion")
         values[:, 3] = np.radians(values[:, 3])
         track[:, 3] = np.radians(track[:, 3])
-    if _alignment(track, -track[:, 3]) > max(0.9, _alignment(track, track[:, 3]) + 0.4):
-        raise GpExplorerError(
-            "theta turns against the path in x and y, so the pose has the wrong handedness; "
-            "theta must grow anticlockwise, from x towards y"
-        )
+    _check_handedness(track, -1 if settings.clockwise_heading else 1, notes)
     return values
+
+
+def _check_handedness(track: Array, sense: int, notes: list[str]) -> None:
+    """Wheels leave no doubt. A boat or a hand may move at any angle, so there it is a note."""
+    if _fits_better(track, -sense * track[:, 3], sense * track[:, 3]):
+        finding = (
+            "theta turns against the path in x and y, so the pose has the wrong handedness; "
+            f"set input.clockwise_heading to {str(sense > 0).lower()}"
+        )
+        if _misalignment(track, -sense * track[:, 3]) < _WHEELED:
+            raise GpExplorerError(finding)
+        notes.append(finding)
 
 
 def _check_times(steps: Array) -> None:
@@ -77,15 +92,21 @@ def _check_times(steps: Array) -> None:
         )
 
 
-def _alignment(track: Array, headings: Array) -> float:
-    """Near 1 where the robot travels at one fixed angle to these headings, forwards or back."""
+def _fits_better(track: Array, headings: Array, others: Array) -> bool:
+    """Whether the path clearly follows these headings, and not the others."""
+    misfit = _misalignment(track, headings)
+    return misfit < 0.3 and _misalignment(track, others) > 2 * misfit + 0.03
+
+
+def _misalignment(track: Array, headings: Array) -> float:
+    """Near 0 where the robot travels at one fixed angle to these headings, forwards or back."""
     steps = np.diff(to_complex(track[:, 1:3]))
     moving = (np.abs(steps) > 0) & (np.abs(steps) < 1)
     bearings = np.angle(steps[moving]) - headings[1:][moving]
     weights = np.abs(steps[moving])
     if weights.sum() < 1:
-        return 0.0
-    return float(abs(np.average(np.exp(2j * bearings), weights=weights)))
+        return 1.0
+    return 1 - float(abs(np.average(np.exp(2j * bearings), weights=weights)))
 
 
 def _is_in_degrees(track: Array, settings: StreamSettings) -> bool:
@@ -93,9 +114,10 @@ def _is_in_degrees(track: Array, settings: StreamSettings) -> bool:
     headings = track[:, 3]
     if np.abs(headings).max() <= 2 * np.pi + 0.01:
         return False
-    as_radians, as_degrees = _alignment(track, headings), _alignment(track, np.radians(headings))
-    if max(as_radians, as_degrees) > 0.9 and abs(as_radians - as_degrees) > 0.3:
-        return as_degrees > as_radians
+    if _fits_better(track, np.radians(headings), headings):
+        return True
+    if _fits_better(track, headings, np.radians(headings)):
+        return False
     _, each_second = np.unique(np.floor(track[:, 0]), return_index=True)
     times, headings = track[np.sort(each_second)][:, [0, 3]].T
     too_fast = np.abs(np.diff(headings)) > (settings.max_turn_rate + 1) * np.abs(np.diff(times))

@@ -19,7 +19,7 @@ from gp_explorer.arrays import Array
 from gp_explorer.errors import GpExplorerError
 
 COLUMNS = ("t", "x", "y", "theta", "mx", "my", "mz")
-MAX_ROWS = 20_000_000
+MAX_ROWS = 10_000_000
 MAX_BYTES = 4 << 30
 _MAX_TITLE_LINES = 200
 _MAX_DAMAGED_END = 10  # unreadable rows: a cut-off one, or a spreadsheet's totals
@@ -37,8 +37,7 @@ class Table:
 
 def read_table(path: Path) -> Table:
     """The seven columns of a log. Other columns are never parsed."""
-    if path.stat().st_size > MAX_BYTES:
-        raise GpExplorerError(f"a CSV log may have at most {MAX_BYTES >> 30} GiB")
+    _check_size(path)
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         header_line, delimiter, header = _find_header(file)
         last_line = ""
@@ -63,6 +62,17 @@ def read_table(path: Path) -> Table:
     if not notes and not last_line.endswith("\n") and _is_cut_short(values, body):
         values, notes = values[:-1], ["the last row was cut off, and was left out"]
     return Table(values, body.units, notes)
+
+
+def _check_size(path: Path) -> None:
+    size = path.stat().st_size
+    if size > MAX_BYTES:
+        raise GpExplorerError(f"a CSV log may have at most {MAX_BYTES >> 30} GiB")
+    if size > MAX_ROWS:
+        with path.open("rb") as file:
+            lines = sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
+        if lines > MAX_ROWS:
+            raise GpExplorerError(f"a log may have at most {MAX_ROWS:,} rows, not {lines:,}")
 
 
 def _name_and_unit(cell: str) -> tuple[str, str]:
@@ -126,8 +136,6 @@ class _Body:
             if values and self.damage:
                 raise GpExplorerError(self.damage)
             numbers.extend(values)
-            if len(numbers) > MAX_ROWS * len(COLUMNS):
-                raise GpExplorerError(f"a log may have at most {MAX_ROWS:,} rows")
 
     def _parse(self, cells: list[str]) -> list[float]:
         """The numbers of a row that is not plain; none for a row that holds no data."""

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -47,15 +46,12 @@ class MagnetometerNode(BaseNode):
             self._publish_raw_too()
         self._recording: Recording | None = None
         self._counted = time.monotonic(), 0
-        self._stopping = threading.Event()
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
+        self._due = time.monotonic()
+        self.repeat_in_thread(self._read)
         self._offer_recording("~/calibrate", self._calibrate)
         self._offer_recording("~/check_interference", self._check_interference)
 
     def health(self) -> Health:
-        if not self._reader.is_alive():
-            raise GpExplorerError("reading stopped on the error above")
         driver, check = self._driver, self._driver.filter
         now, total = time.monotonic(), check.counts["valid"]
         (since, before), self._counted = self._counted, (now, total)
@@ -76,8 +72,6 @@ class MagnetometerNode(BaseNode):
         )
 
     def close(self) -> None:
-        self._stopping.set()
-        self._reader.join(2.0)
         self._driver.close()
 
     def _now(self) -> float:
@@ -120,20 +114,19 @@ class MagnetometerNode(BaseNode):
         return measure
 
     def _read(self) -> None:
-        period, due = 1 / self.settings.rate, time.monotonic()
-        while not self._stopping.is_set():
-            if self._inbox:
-                self._inbox.wait(_IDLE)
-                for message in self._inbox.take():
-                    stamp = seconds(message.header.stamp)
-                    self._relayed.push(Measurement(stamp, self._measure(message)))
-            for reading in self._driver.poll():
-                self._publish(reading)
-            if not self._driver.connected:
-                self._stopping.wait(_IDLE)
-            elif self._driver.backend.polled and not self._inbox:
-                due = max(due + period, time.monotonic())
-                self._stopping.wait(due - time.monotonic())
+        if self._inbox:
+            self._inbox.wait(_IDLE)
+            for message in self._inbox.take():
+                stamp = seconds(message.header.stamp)
+                self._relayed.push(Measurement(stamp, self._measure(message)))
+        for reading in self._driver.poll():
+            self._publish(reading)
+        if not self._driver.connected:
+            time.sleep(_IDLE)
+        elif self._driver.backend.polled and not self._inbox:
+            now = time.monotonic()
+            self._due = max(self._due + 1 / self.settings.rate, now)
+            time.sleep(self._due - now)
 
     def _publish(self, reading: Reading) -> None:
         message, vector = self._message, self._message.magnetic_field

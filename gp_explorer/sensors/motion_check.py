@@ -1,6 +1,5 @@
 """Whether the readings answer to the robot's motion as a field does."""
 
-import cmath
 import math
 from collections import deque
 
@@ -10,8 +9,9 @@ from gp_explorer.sensors.odometry import Pose
 from gp_explorer.sensors.validation import Vector
 
 _ARC = 0.5  # rad of turn between two marks
-_MAX_ARC_TRAVEL = 1.0  # m: further apart, the field itself differs too much
-_MIN_ARCS, _MAX_ARCS = 8, 60
+_MAX_ARC_TRAVEL = 2.0  # m: further apart, the field itself differs too much
+_MIN_ARCS, _MAX_ARCS = 8, 200
+_CLEARLY = 0.6  # ratio of two scatters that tells the two senses apart
 _FROZEN_DISTANCE, _FROZEN_TURN = 0.5, 0.5  # m, rad of motion without any change
 
 
@@ -19,8 +19,8 @@ class MotionCheck:
     """Notices a frozen sensor, mirrored axes and overwhelming hard iron.
 
     While the robot turns left, the horizontal reading m runs clockwise round a circle:
-    m = offset + field exp(-i heading). Two successive chords give the sense of that run whatever
-    the offset, and one chord gives the circle's centre and radius.
+    m = offset + field exp(-i heading). Each arc of that run gives the circle's centre. The centres
+    agree only if the arcs are taken in the sense in which the reading really turns.
     """
 
     def __init__(self, prefix: str) -> None:
@@ -28,9 +28,7 @@ class MotionCheck:
         self.frozen = False
         self._changed: tuple[Vector, Pose] | None = None
         self._mark: tuple[complex, Pose] | None = None
-        self._chord: tuple[complex, float] | None = None  # and its turn
-        self._senses: deque[bool] = deque(maxlen=_MAX_ARCS)  # true where mirrored
-        self._circles: deque[tuple[complex, float]] = deque(maxlen=_MAX_ARCS)
+        self._arcs: deque[tuple[complex, complex, float]] = deque(maxlen=_MAX_ARCS)
 
     def __call__(self, pose: Pose, reading: Vector) -> bool:
         """Take in a sample; false if its reading is stuck."""
@@ -40,27 +38,28 @@ class MotionCheck:
             return not self.frozen
         self._changed, self.frozen = (reading, pose), False
         if self._mark is None or abs(pose.position - self._mark[1].position) > _MAX_ARC_TRAVEL:
-            self._mark, self._chord = (complex(*reading[:2]), pose), None
+            self._mark = complex(*reading[:2]), pose
         elif abs(turn := math.remainder(pose.heading - self._mark[1].heading, math.tau)) > _ARC:
             horizontal = complex(*reading[:2])
-            self._add_arc(self._mark[0], horizontal, turn)
+            self._arcs.append((self._mark[0], horizontal, turn))
             self._mark = horizontal, pose
         return True
 
-    def _add_arc(self, start: complex, end: complex, turn: float) -> None:
-        chord = end - start
-        if self._chord is not None and self._chord[1] * turn > 0:
-            self._senses.append((chord * self._chord[0].conjugate()).imag * turn > 0)
-        self._chord = chord, turn
-        field = chord / (cmath.rect(1.0, -turn) - 1)
-        self._circles.append((start - field, abs(field)))
+    def _circle(self, sense: int) -> tuple[float, float, float]:
+        """Offset and radius (µT) if the reading turns in this sense, and the centres' scatter."""
+        starts, ends, turns = np.array(self._arcs).T
+        fields = (ends - starts) / (np.exp(1j * sense * turns) - 1)
+        centres = starts - fields
+        centre = complex(np.median(centres.real), np.median(centres.imag))
+        return abs(centre), np.median(np.abs(fields)), np.mean(np.abs(centres - centre))
 
     @property
     def mirrored(self) -> bool:
-        """Whether the field turns with the robot, by four deviations more than chance."""
-        votes = len(self._senses)
-        excess = 2 * sum(self._senses) - votes
-        return votes >= _MIN_ARCS and excess >= min(4 * math.sqrt(votes), max(votes, 12))
+        """Whether the field turns with the robot, where it should turn against it."""
+        if len(self._arcs) < _MIN_ARCS:
+            return False
+        _, radius, scatter = self._circle(-1)
+        return bool(scatter > 0.5 * radius and self._circle(1)[2] < _CLEARLY * scatter)
 
     def problems(self) -> list[str]:
         if self.frozen:
@@ -71,13 +70,12 @@ class MotionCheck:
                 f"handedness or z points down: set {self._prefix}axes (x,-y,-z for a sensor "
                 "upside down, y,x,-z for north-east-down, x,-y,z for a mirrored one)"
             ]
-        if len(self._circles) < _MIN_ARCS:
+        if len(self._arcs) < _MIN_ARCS:
             return []
-        centres, radii = map(np.array, zip(*self._circles, strict=True))
-        offset = math.hypot(np.median(centres.real), np.median(centres.imag))
-        if offset <= np.median(radii):
+        offset, radius, scatter = self._circle(-1)
+        if offset <= max(radius, 2 * scatter):
             return []
         return [
             f"the field fails to turn with the robot: hard iron of about {offset:.0f} µT outweighs "
-            f"the horizontal field of {np.median(radii):.0f} µT; calibrate the sensor"
+            f"the horizontal field of {radius:.0f} µT; calibrate the sensor"
         ]

@@ -14,10 +14,12 @@ from gp_explorer.sensors.settings import StreamSettings
 _MAX_COORDINATE = 1e8  # m: past any map projection, and still exact to a micrometre
 _MAX_LATENESS = 1.0  # s: a stamp further back may be a clock that jumped
 _MESSAGES_FOR_A_NEW_CLOCK = 3
+_DROPOUT = 1.0  # s
 _MEMORY = 100  # steps that the usual step is averaged over
 _LOST_ROWS = 50  # a recorder may lose this many usual steps without a trace in the stamps
 _SLACK_DISTANCE, _SLACK_TURN = 0.1, 0.25  # m, rad: motion that needs no time at all
 _MIN_HEADING_JUMP = 0.5  # rad
+_ACCELERATION = 0.5  # m/s² and rad/s², of a robot that sets off during a dropout
 
 
 class Pose(NamedTuple):
@@ -30,6 +32,13 @@ class Pose(NamedTuple):
 
     def inverse(self) -> "Pose":
         return Pose(-self.position * cmath.rect(1.0, -self.heading), -self.heading)
+
+    def crabbing(self) -> float:
+        """As a step: its angle (rad) from the forward arc that turns as much."""
+        if abs(self.position) < _SLACK_DISTANCE:
+            return 0.0
+        chord = math.remainder(self.heading, math.tau) / 2
+        return abs(math.remainder(cmath.phase(self.position) - chord, math.tau))
 
     def separation(self, other: "Pose") -> tuple[float, float]:
         """Distance (m) and unsigned turn (rad)."""
@@ -50,6 +59,7 @@ class OdometryTracker:
 
     def __init__(self, settings: StreamSettings) -> None:
         self._settings = settings
+        self._sense = -1 if settings.clockwise_heading else 1
         self.counts: Counter[str] = Counter()
         self.broke = False  # whether motion was lost before the last accepted pose
         self.time = math.nan
@@ -61,6 +71,7 @@ class OdometryTracker:
         self._steps = 0
         self._square_step = 0.2**2  # m², lenient until there are steps to go by
         self._speed = self._turn_rate = 0.0  # recent peaks
+        self._top_speed = 0.0
         self._stale_in_a_row = 0
 
     def restart_clock(self) -> None:
@@ -72,7 +83,7 @@ class OdometryTracker:
         if not (abs(x) + abs(y) + abs(heading) < _MAX_COORDINATE and math.isfinite(time)):
             self.counts["invalid"] += 1
             return None
-        raw, last = Pose(complex(x, y), heading), self._raw
+        raw, last = Pose(complex(x, y), self._sense * heading), self._raw
         self.broke = False
         if last is not None:
             elapsed = time - self.time
@@ -93,12 +104,16 @@ class OdometryTracker:
             if before_break and self._is_usual(*raw.separation(before_break[0]), 2 * elapsed):
                 self._anchor, self.broke = before_break[1], True  # it was one stray message
                 return
-            if self._is_usual(*raw.separation(_ORIGIN), elapsed):
+            away, turned = raw.separation(_ORIGIN)
+            if self._is_usual(away, turned, elapsed) and (away < distance / 2 or turned < turn / 2):
                 self._break("resets", last, raw, self._likely_step(last, elapsed) or raw)
                 return
             if not self._is_possible(distance, turn, elapsed):
                 self._break("jumps", last, raw, self._likely_step(last, elapsed) or _ORIGIN)
                 return
+        elif elapsed > _DROPOUT and self._set_off_from_origin(last, raw, elapsed):
+            self._break("resets", last, raw, raw)
+            return
         self._steps += 1
         share = 1 / self._steps if self._steps < _MEMORY else 1 / _MEMORY
         self._square_step += share * (distance * distance - self._square_step)
@@ -107,7 +122,15 @@ class OdometryTracker:
             fading = 1 / (1 + elapsed)  # a peak is forgotten in about a second
             interval = elapsed if elapsed > 0.05 else 0.05  # bunched stamps overstate a rate
             self._speed = max(self._speed * fading, distance / interval)
+            self._top_speed = max(self._top_speed / (1 + elapsed / 60), self._speed)
             self._turn_rate = max(self._turn_rate * fading, turn / interval)
+
+    def _set_off_from_origin(self, last: Pose, raw: Pose, elapsed: float) -> bool:
+        """After a dropout both may be within reach. Then the one that needs no crabbing wins."""
+        step = last.inverse().compose(raw)
+        if abs(step.position) < 3 * _SLACK_DISTANCE or step.crabbing() < 1.5:
+            return False
+        return raw.crabbing() < 0.5 and self._is_usual(*raw.separation(_ORIGIN), elapsed)
 
     def _follow_clock(self, last: Pose, raw: Pose, elapsed: float) -> bool:
         """Whether a stamp before the last belongs to a new clock, not to a late message."""
@@ -123,9 +146,13 @@ class OdometryTracker:
 
     def _is_usual(self, distance: float, turn: float, elapsed: float) -> bool:
         """Whether the robot's recent motion explains a step."""
+        if distance <= _SLACK_DISTANCE and turn <= _SLACK_TURN:
+            return True
+        speed = min(self._speed + _ACCELERATION * elapsed, self._top_speed)
+        turn_rate = self._turn_rate + _ACCELERATION * elapsed
         return (
-            distance <= _SLACK_DISTANCE + 1.5 * self._speed * elapsed
-            and turn <= _SLACK_TURN + max(1.5 * self._turn_rate, 0.5) * elapsed
+            distance <= _SLACK_DISTANCE + 1.5 * speed * elapsed
+            and turn <= _SLACK_TURN + 1.5 * turn_rate * elapsed
         )
 
     def _is_possible(self, distance: float, turn: float, elapsed: float) -> bool:
@@ -133,10 +160,8 @@ class OdometryTracker:
         allowance = max(settings.min_jump, _LOST_ROWS * math.sqrt(self._square_step))
         if distance > settings.max_speed * elapsed + allowance:
             return False
-        # Lost rows hide turns too, at up to a radian for each few centimetres.
-        return turn <= settings.max_turn_rate * elapsed + _MIN_HEADING_JUMP * (
-            allowance / settings.min_jump
-        )
+        hidden_turn = _MIN_HEADING_JUMP * allowance / settings.min_jump  # lost rows hide turns too
+        return turn <= settings.max_turn_rate * elapsed + hidden_turn
 
     def _likely_step(self, last: Pose, elapsed: float) -> Pose | None:
         """The previous step again, where the messages kept their rhythm."""

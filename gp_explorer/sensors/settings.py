@@ -38,6 +38,7 @@ class StreamSettings(ReadingSettings):
     mount_rpy: tuple[float, ...] = setting(
         (), "Roll, pitch and yaw of the sensor on the robot (rad); empty takes TF's", -6.3, 6.3
     )
+    clockwise_heading: bool = setting(False, "The odometry's heading grows from y towards x")
     time_offset: float = setting(0.0, "Added to the readings' stamps (s)", -1e10, 1e10)
     max_delay: float = setting(1.0, "How long odometry waits for its reading (s)", 0.0, 30.0)
     max_reading_gap: float = setting(

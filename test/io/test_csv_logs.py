@@ -75,6 +75,7 @@ SAVED = {
     "German dates": stamped(lambda moment: f"{moment:%d.%m.%Y %H:%M:%S.%f}"),
     "American dates": stamped(lambda moment: f"{moment:%m/%d/%Y %I:%M:%S.%f %p}"),
     "times of day": stamped(lambda moment: f"{moment:%H:%M:%S.%f}"),
+    "a spreadsheet's days": stamped(lambda moment: str(25569 + moment.timestamp() / 86400)),
     "nanoseconds since 1970": stamped(lambda moment: f"{moment.timestamp() * 1e9:.0f}"),
 }
 
@@ -101,6 +102,10 @@ def test_headings_in_degrees_are_named_and_converted(read, on_the_spot):
     log = read(text(table * [1, 1, 1, 180 / np.pi, 1, 1, 1]))
     assert_same(log, table)
     assert "degrees" in log.notes[0]
+
+
+def test_the_settings_that_the_messages_name_mend_the_handedness(read):
+    assert_same(read(text(changed([3, 5], -1)), clockwise_heading=True, axes="x,-y,z"))
 
 
 def test_headings_that_count_whole_turns_are_still_radians(read):
@@ -130,7 +135,7 @@ def test_headings_that_count_whole_turns_are_still_radians(read):
         (text(changed([4, 5, 6], 0) + np.array([0, 0, 0, 0, 15, 5, -45])), "dead"),
         (text(changed([1], np.nan)), "no valid odometry"),
         (text(changed([5], -1)), "wrong handedness.*input.axes"),
-        (text(changed([3], -1)), "theta must grow anticlockwise"),
+        (text(changed([3], -1)), "wrong handedness.*input.clockwise_heading"),
         (text(changed([0], 1000)), "not in seconds"),
         (text(changed([0], 0)), "same in every row"),
         (text(TABLE[::-1]), "order of time"),

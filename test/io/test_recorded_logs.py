@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gp_explorer.errors import GpExplorerError
 from gp_explorer.geometry import between, compose, pose_difference
 from gp_explorer.io.logs import read_log
 
@@ -25,7 +26,17 @@ def test_no_row_and_no_motion_of_any_recording_is_lost(recordings):
         assert np.abs(pose_difference(log.odometry, raw[:, 1:4])).max() < 1e-12, path
         assert np.array_equal(log.readings, raw[:, 4:]), path
         assert not log.gaps.any(), path
-        assert all("clock" in note for note in log.notes), path
+        expected = "theta turns against" if path.parent.name == "ship" else "of the clock"
+        assert all(expected in note for note in log.notes), path
+
+
+@pytest.mark.parametrize("name", ["oulu/cse_checkpoints_2011-03-27", "ipad/square"])
+def test_degrees_and_a_mirrored_sensor_are_noticed_in_real_fields(recordings, tmp_path, name):
+    raw = table(recordings / f"{name}.csv")
+    log = read_log(save(tmp_path / "log.csv", raw * [1, 1, 1, 180 / np.pi, 1, 1, 1]))
+    assert np.abs(pose_difference(log.odometry, raw[:, 1:4])).max() < 1e-9
+    with pytest.raises(GpExplorerError, match="handedness"):
+        read_log(save(tmp_path / "log.csv", raw * [1, 1, 1, 1, 1, -1, 1]))
 
 
 @pytest.mark.parametrize("name", ["oulu/office_room_2010-11-23", "ship/loop_3", "ipad/library"])

@@ -189,8 +189,9 @@ def test_a_reset_after_turning_on_the_spot_is_bridged():
     assert path_error(run(poses=poses)[1], truth) < 1e-9
 
 
-def test_a_reset_during_a_dropout_keeps_the_motion_since():
-    truth = np.outer(TIMES, [0.25, 0, 0])
+@pytest.mark.parametrize("rest", [0, 3])
+def test_a_reset_during_a_dropout_keeps_the_motion_since(rest):
+    truth = np.outer(TIMES - np.clip(TIMES - 10 + rest, 0, rest), [0.4, 0, 0])
     poses = np.concatenate([truth[:200], truth[200:] - truth[199]])
     kept = np.r_[:200, 260:400]
     samples = run(TIMES[kept], poses[kept], READINGS[kept])[1]
