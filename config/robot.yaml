@@ -90,7 +90,7 @@
     # Heading noise from travel, rad per √m.
     odometry.heading: 0.02
     # Heading noise from turning, rad per √rad.
-    odometry.turn: 0.03
+    odometry.turn: 0.05
     # Position noise from time in motion, m per √s.
     odometry.position_walk: 0.0
     # Heading noise from time in motion, rad per √s.
@@ -161,6 +161,8 @@
     input.max_field: 1000.0
     # Roll, pitch and yaw of the sensor on the robot (rad); empty takes TF's.
     # input.mount_rpy: []
+    # The odometry's heading grows from y towards x.
+    input.clockwise_heading: false
     # Added to the readings' stamps (s).
     input.time_offset: 0.0
     # How long odometry waits for its reading (s).

@@ -4,10 +4,12 @@ import math
 import re
 import signal
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import rclpy
@@ -20,7 +22,7 @@ from rclpy.signals import SignalHandlerOptions
 from std_srvs.srv import Trigger
 
 from gp_explorer.errors import GpExplorerError
-from gp_explorer.nodes.parameters import declare_settings
+from gp_explorer.nodes.parameters import declare_settings, with_uniform_lists
 from gp_explorer.nodes.settings import NODE_SETTINGS
 from gp_explorer.nodes.topics import RELIABLE
 
@@ -144,10 +146,11 @@ def run_node(make_node: Callable[[], BaseNode]) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _frame: received.append(number))
     try:
-        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        with tempfile.TemporaryDirectory() as scratch:
+            arguments = with_uniform_lists(sys.argv, Path(scratch))
+            rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     except (rclpy_implementation.RCLError, rclpy_implementation.UnknownROSArgsError) as error:
-        hint = " (ROS wants a list's numbers all written as 1.0)" * ("same type" in str(error))
-        print(f"bad arguments{hint}: {error}", file=sys.stderr)
+        print(f"bad arguments: {error}", file=sys.stderr)
         return 1
     try:
         node = make_node()

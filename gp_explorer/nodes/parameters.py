@@ -1,10 +1,14 @@
 """ROS parameters from settings."""
 
+import contextlib
+import itertools
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
+import yaml
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 from rclpy.node import Node
 
@@ -12,6 +16,39 @@ from gp_explorer.nodes.settings import NODE_SETTINGS
 from gp_explorer.settings import Parameter, SettingsT, build_settings, parameters
 
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides")
+_TAG = "tag:yaml.org,2002:"
+_MAX_DEPTH = 10
+
+
+def with_uniform_lists(arguments: Sequence[str], scratch: Path) -> list[str]:
+    """The command line, with [0, 5.5] as [0.0, 5.5] in parameters and their files.
+
+    ROS refuses a list that mixes the two kinds of number, which is how people write a boundary.
+    """
+    arguments = list(arguments)
+    for index, (flag, value) in enumerate(itertools.pairwise(list(arguments)), 1):
+        with contextlib.suppress(OSError, yaml.YAMLError):  # ROS reports these itself
+            if flag in ("-p", "--param"):
+                name, _, text = value.partition(":=")
+                if _mend_lists(tree := yaml.compose(text)):
+                    arguments[index] = f"{name}:={yaml.serialize(tree)}"
+            elif flag == "--params-file":
+                if _mend_lists(tree := yaml.compose(Path(value).read_bytes())):
+                    arguments[index] = str(scratch / f"{index}.yaml")
+                    Path(arguments[index]).write_text(yaml.serialize(tree), encoding="utf-8")
+    return arguments
+
+
+def _mend_lists(node: yaml.Node | None, depth: int = 0) -> bool:
+    if isinstance(node, yaml.MappingNode) and depth < _MAX_DEPTH:
+        return sum(_mend_lists(value, depth + 1) for _, value in node.value) > 0
+    items = node.value if isinstance(node, yaml.SequenceNode) else []
+    whole = [item for item in items if item.tag == f"{_TAG}int"]
+    if len(whole) in (0, len(items)):
+        return False
+    for item in whole:
+        item.tag, item.value = f"{_TAG}float", f"{item.value}.0"
+    return True
 
 
 def declare_settings(node: Node, kind: type[SettingsT], writable: Collection[str]) -> SettingsT:

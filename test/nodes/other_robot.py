@@ -70,15 +70,15 @@ class Robot:
     Time runs `speedup` times faster than real, or slower if the SLAM's answers fall behind.
     """
 
-    def __init__(self, ros, seed=0, speedup=5.0, rate=20.0, prefix="", start=(0j, 0.0)):
+    def __init__(self, ros, seed=0, speedup=5.0, prefix="", start=(0j, 0.0), odometry=(0j, 0.0)):
         self.ros, self.field, self.rng = ros, Field(seed), np.random.default_rng(seed)
-        self.period, self.speedup = 1 / rate, speedup
+        self.period, self.speedup = 0.05, speedup
         self.position, self.heading = start
-        self.odometry = (0j, 0.0)
+        self.odometry = odometry
         self.time, self.distance = 100.0, 0.0
         self.history = {}  # by stamp: the true position and heading, and the odometry
         self.spoil = lambda reading: reading  # µT in, µT or None out
-        self.silent = False
+        self.silent, self.reading_lead = False, 0.0
         self.poses = ros.listen(PoseWithCovarianceStamped, f"{prefix}pose")
         self.goals = ros.listen(PoseStamped, f"{prefix}goal_pose")
         self.clock = ros.publisher(Clock, "/clock", BEST_EFFORT, subscribers=0)
@@ -114,7 +114,7 @@ class Robot:
         self.clock.publish(Clock(clock=stamp))
         if not self.silent:
             self._unanswered += 1
-            self.publish_reading(self.time, self.reading())
+            self.publish_reading(self.time + self.reading_lead, self.reading())
             self.publish_odometry(self.time, self.odometry)
 
     def reading(self):
