@@ -4,11 +4,17 @@ PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
 	&& echo $$python && break; done)
 BIN := .venv/bin
 
+# Gazebo takes 4 GB, so every clone shares it.
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gp_explorer
+CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
+gazebo_PACKAGES := gz-sim=10 gz-transport-python gz-msgs-python
+harmonic_PACKAGES := gz-sim8
+
 # The wheels must not mix with a ROS that this shell has sourced.
 unexport PYTHONPATH AMENT_PREFIX_PATH CMAKE_PREFIX_PATH COLCON_PREFIX_PATH LD_LIBRARY_PATH
 unexport RMW_IMPLEMENTATION
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-gazebo bench
 .DELETE_ON_ERROR:
 
 demo: .venv/has-ros
@@ -21,6 +27,21 @@ lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+test-gazebo: $(CACHE)/gazebo/installed $(CACHE)/harmonic/installed .venv/has-dev
+	GP_EXPLORER_GAZEBO=$(CACHE)/gazebo GP_EXPLORER_HARMONIC=$(CACHE)/harmonic \
+		test/gazebo/isolated.sh $(BIN)/pytest -rP test/gazebo
+
+# `make bench ONLY="pose_graph building"` runs some.
+bench: .venv/has-dev
+	$(BIN)/python -m benchmarks $(ONLY)
+
+$(CACHE)/%/installed:
+	@test -n "$(CONDA)" || { echo "Gazebo is installed from conda-forge, which needs micromamba," \
+		"mamba or conda on the PATH. Install one of them, and run this again." >&2; exit 1; }
+	$(CONDA) $(if $(wildcard $(@D)/conda-meta),install,create) --yes --quiet --prefix $(@D) \
+		--override-channels --channel conda-forge $($*_PACKAGES)
+	touch $@
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "The ROS 2 wheels need Python 3.11 or 3.12:" \

@@ -4,7 +4,7 @@ from setuptools import find_packages, setup
 
 NAME = "gp_explorer"
 NODES = ["magnetometer_node", "slam_node", "explorer_node", "follower_node", "sim_robot_node"]
-MESSAGES = ["diagnostic-msgs", "nav-msgs", "sensor-msgs", "std-srvs", "visualization-msgs"]
+MESSAGES = ["diagnostic-msgs", "nav-msgs", "sensor-msgs", "std-srvs"]
 
 
 def shared(folder: str, pattern: str) -> tuple[str, list[str]]:
@@ -23,6 +23,7 @@ setup(
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
         shared("config", "*.*"),
+        shared("gazebo", "*.*"),
         shared("launch", "*.launch.py"),
         shared("resource", "*.dsv"),
     ],
@@ -32,7 +33,7 @@ setup(
         "python-dateutil",
         "pyserial",
         "PyYAML",
-        "rosbags>=0.10",
+        "rosbags>=0.11.9",
         "scipy>=1.8",
         "smbus2",
         "tqdm",

@@ -5,28 +5,19 @@ import json
 import numpy as np
 import pytest
 from matplotlib.image import imread
+from rosette import FIELD, rosette
 
 from gp_explorer.cli.main import main
-from gp_explorer.geometry import between, rotate
+from gp_explorer.geometry import between
 from gp_explorer.io.map_file import load_map
 from gp_explorer.sim.fields import make_field
-from gp_explorer.sim.robot import SimulatedRobot
 from gp_explorer.sim.scoring import align_path
-from gp_explorer.sim.settings import FieldSettings, OdometrySettings
-
-FIELD = make_field(FieldSettings(), seed=3)
+from gp_explorer.sim.settings import FieldSettings
 
 
-def write_log(path, start=(0, 0, 0), rows=1500, field=FIELD):
-    """Drive a rosette of overlapping loops, and return the true poses."""
-    rng = np.random.default_rng(rows)
-    robot, poses = SimulatedRobot(OdometrySettings(), rng, np.array(start)), []
-    for row in range(rows):
-        poses.append([*robot.odometry, *robot.true_pose])
-        robot.drive(0.25, 0.33 + 0.2 * np.sin(row * 0.04), 0.1)
-    odometry, truth = np.hsplit(np.array(poses), 2)
-    readings = rotate(field(truth[:, :2]), -truth[:, 2]) + rng.normal([3, -2, 0], 0.1, (rows, 3))
-    table = np.column_stack([100 + 0.1 * np.arange(rows), odometry, readings])
+def write_log(path, **options):
+    log, truth = rosette(**options)
+    table = np.column_stack([log.times, log.odometry, log.readings])
     np.savetxt(path, table, "%.5f", ",", header="t,x,y,theta,mx,my,mz", comments="")
     return truth
 

@@ -1,0 +1,4 @@
+from importlib.util import find_spec
+
+if find_spec("rclpy"):
+    from ros_harness import ros  # noqa: F401

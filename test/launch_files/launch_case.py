@@ -1,0 +1,109 @@
+"""What the launch tests share. Importing this skips a test module where ROS's launch is absent."""
+
+import contextlib
+import os
+import shlex
+import sys
+import tempfile
+import time
+import unittest
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+# Not `launch`: without ROS, that name finds the project's own folder.
+pytest.importorskip("launch_ros", reason="needs launch_ros and launch_testing, from a ROS install")
+
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from launch.actions import IncludeLaunchDescription
+from launch.launch_description import LaunchDescription
+from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch_testing import post_shutdown_test
+from launch_testing.actions import ReadyToTest
+from launch_testing.asserts import assertExitCodes
+from nav_msgs.msg import Odometry
+from ros_harness import Ros
+from sensor_msgs.msg import MagneticField, PointCloud2
+from std_msgs.msg import String
+
+from gp_explorer.geometry import to_complex
+from gp_explorer.io.share import share_folder
+from gp_explorer.nodes.messages import TESLA, read_pose, to_stamp, write_pose
+from gp_explorer.nodes.processes import private_domain
+from gp_explorer.nodes.topics import LATCHED
+
+
+class Scene(contextlib.ExitStack):
+    """A private domain, a scratch folder and a listening node, for one run of a launch file."""
+
+    def __init__(self):
+        super().__init__()
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        environment = self.enter_context(private_domain()) | {"ROS_HOME": str(self.folder)}
+        self.enter_context(mock.patch.dict(os.environ, environment))
+        self.ros = Ros(self.folder, environment)
+        self.callback(self.ros.close)
+
+    def script(self, name, target, first=""):
+        """An executable in the scratch folder that runs a Python file."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f'#!/bin/sh\n{first}\nexec {shlex.join([sys.executable, target])} "$@"\n')
+        path.chmod(0o755)
+        return path
+
+    def launch(self, name, **arguments):
+        """What `generate_test_description` returns. The tests get this as `scene`."""
+        source = PythonLaunchDescriptionSource(str(share_folder() / "launch" / f"{name}.launch.py"))
+        pairs = [(key, str(value)) for key, value in arguments.items()]
+        included = IncludeLaunchDescription(source, launch_arguments=pairs)
+        return LaunchDescription([included, ReadyToTest()]), {"scene": self}
+
+
+def clean_exit(processes, maps):
+    """The tests after shutdown: these processes ran, all ended cleanly, and left so many maps."""
+
+    @post_shutdown_test()
+    class TestExit(unittest.TestCase):
+        def test_every_process_exits_cleanly(self, scene, proc_info, proc_output):
+            self.addCleanup(scene.close)
+            names = [name.rsplit("-", 1)[0] for name in proc_info.process_names()]
+            assert sorted(names) == sorted(processes)
+            assertExitCodes(proc_info)
+            assert b"Traceback" not in b"".join(output.text for output in proc_output)
+            assert len(list(scene.folder.glob("gp_explorer/maps/**/map.npz"))) == maps
+
+    return TestExit
+
+
+def explores(ros, namespace=""):
+    """A simulated robot drives off by itself, mapping, and commands no real one."""
+    truth = ros.listen(Odometry, f"{namespace}/ground_truth")
+    poses = ros.listen(PoseWithCovarianceStamped, f"{namespace}/pose")
+    clouds = ros.listen(PointCloud2, f"{namespace}/magnetic_map", LATCHED)
+    statuses = ros.listen(String, f"{namespace}/explore/status", LATCHED)
+
+    def reach(messages):
+        return abs(to_complex(read_pose(messages[-1].pose.pose))) if messages else 0
+
+    ros.wait_for(lambda: reach(truth) > 1.5, "the robot to drive", timeout=300)
+    assert reach(poses) == pytest.approx(reach(truth), abs=0.3)
+    ros.wait_for(lambda: clouds and clouds[-1].width > 100, "a map")
+    assert poses[-1].header.frame_id == clouds[-1].header.frame_id == "map"
+    assert statuses[-1].data.startswith("exploring")
+    assert not ros.node.count_publishers(f"{namespace}/cmd_vel")
+
+
+def publish_log(ros, log, topic="imu/mag"):
+    """Be a robot, at ten times a 10 Hz log's speed."""
+    odometry, readings = ros.publisher(Odometry, "odom"), ros.publisher(MagneticField, topic)
+    time.sleep(1)  # a subscriber may learn of the match later than the publisher does
+    for stamp, pose, reading in zip(log.times, log.odometry, log.readings, strict=True):
+        field, moved = MagneticField(), Odometry()
+        field.header.stamp = moved.header.stamp = to_stamp(stamp)
+        field.magnetic_field.x, field.magnetic_field.y, field.magnetic_field.z = reading / TESLA
+        write_pose(moved.pose.pose, pose)
+        readings.publish(field)
+        odometry.publish(moved)
+        time.sleep(0.01)

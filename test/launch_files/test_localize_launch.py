@@ -1,0 +1,30 @@
+import unittest
+
+import pytest
+from launch_case import PoseWithCovarianceStamped, Scene, clean_exit, publish_log, read_pose
+from rosette import rosette
+
+from gp_explorer.io.map_file import save_map
+from gp_explorer.io.replay import run_log
+from gp_explorer.slam.settings import SlamSettings
+
+
+@pytest.mark.launch_test
+def generate_test_description():
+    scene = Scene()
+    save_map(scene.folder / "saved.npz", run_log(rosette()[0], SlamSettings()).slam.saved_map())
+    return scene.launch("localize", map_file_name=scene.folder / "saved.npz", driver=False)
+
+
+class TestLocalize(unittest.TestCase):
+    def test_it_finds_the_robot(self, scene):
+        log, truth = rosette(rows=700, start=rosette()[1][400])
+        poses = scene.ros.listen(PoseWithCovarianceStamped, "pose")
+        publish_log(scene.ros, log)
+        last = poses[-1].header.stamp
+        row = round(10 * (last.sec + 1e-9 * last.nanosec - log.times[0]))
+        assert row > 600
+        assert read_pose(poses[-1].pose.pose)[:2] == pytest.approx(truth[row, :2], abs=0.2)
+
+
+TestExit = clean_exit(["slam_node"], maps=0)

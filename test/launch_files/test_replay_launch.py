@@ -1,0 +1,39 @@
+import importlib.util
+import os
+import unittest
+
+import pytest
+from launch_case import PoseWithCovarianceStamped, Scene, clean_exit
+from rosette import rosette
+
+from gp_explorer.io.bag_writer import Recorded, make, run_messages, write_bag
+
+
+@pytest.mark.launch_test
+def generate_test_description():
+    scene, log = Scene(), rosette(rows=600)[0]
+    forward = make("geometry_msgs/Vector3", 1.0, 0.0, 0.0)
+    messages = [
+        each._replace(topic=f"/rover{each.topic}")
+        for each in run_messages(log.times, log.odometry, log.readings)
+    ]
+    messages.append(
+        Recorded("/cmd_vel", log.times[-1], make("geometry_msgs/Twist", *[forward] * 2))
+    )
+    write_bag(scene.folder / "my bag", messages, "sqlite3")
+    if not importlib.util.find_spec("rosbag2_py"):
+        ros2 = scene.script("bin/ros2", importlib.util.find_spec("bag_player").origin, "shift 2")
+        os.environ["PATH"] = f"{ros2.parent}:{os.environ['PATH']}"
+    return scene.launch("replay", bag=scene.folder / "my bag", rate=6)
+
+
+class TestReplay(unittest.TestCase):
+    def test_it_plays_the_sensors_alone_and_ends_by_itself(self, scene, proc_info):
+        poses = scene.ros.listen(PoseWithCovarianceStamped, "pose")
+        scene.ros.wait_for(lambda: len(poses) > 100, "poses")
+        assert not scene.ros.node.count_publishers("/cmd_vel")
+        proc_info.assertWaitForShutdown("slam_node", timeout=120)
+        assert len(poses) > 570
+
+
+TestExit = clean_exit(["slam_node", "player"], maps=1)

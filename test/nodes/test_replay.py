@@ -1,0 +1,89 @@
+"""Recordings published over DDS into the live node, as replay.launch.py has them."""
+
+import signal
+import subprocess
+import sys
+
+import bag_player
+import numpy as np
+import pytest
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from rosette import FIELD, rosette
+
+from gp_explorer.geometry import wrap_angle
+from gp_explorer.io.bag_writer import run_messages, write_bag
+from gp_explorer.io.logs import read_log
+from gp_explorer.io.map_file import load_map
+from gp_explorer.io.replay import run_log
+from gp_explorer.nodes.messages import read_pose, seconds
+from gp_explorer.sim.scoring import relative_error
+from gp_explorer.slam.keyframes import TURN_RADIUS
+from gp_explorer.slam.settings import SlamSettings
+
+
+def replay(ros, log, rate, loops=1):
+    """The node's poses as rows (t, x, y, heading), and the map that it saves on SIGINT."""
+    bag = ros.folder / "bag"
+    write_bag(bag, run_messages(log.times + 1e9, log.odometry, log.readings))
+    heard = ros.listen(PoseWithCovarianceStamped, "pose")
+    node = ros.start("slam_node", {"use_sim_time": True})
+    ros.wait_for(lambda: "tracking" in node.output, "the node")
+    options = f"--clock 40 --rate {rate} --delay 3 --topics /odom /imu/mag" + " --loop" * (
+        loops > 1
+    )
+    with subprocess.Popen([sys.executable, bag_player.__file__, bag, *options.split()]) as player:
+        try:
+            ros.wait_for(
+                lambda: player.poll() is not None or len(heard) >= loops * len(log.times),
+                "the end",
+                timeout=400,
+            )
+        finally:
+            player.send_signal(signal.SIGINT)
+    assert ros.stop(node) == 0
+    [file] = ros.folder.rglob("map.npz")
+    poses = [[seconds(m.header.stamp) - 1e9, *read_pose(m.pose.pose)] for m in heard]
+    return np.array(poses), load_map(file)
+
+
+def scatter(keys, poses, visited, marks):
+    """Pooled deviation of the positions, looked up by time or odometer, at each floor mark."""
+    positions = np.interp(visited, keys, poses[:, 0] + 1j * poses[:, 1])
+    groups = [positions[marks == mark] for mark in np.unique(marks)]
+    return np.sqrt(sum(group.var() * len(group) for group in groups) / (len(marks) - len(groups)))
+
+
+def test_a_real_recording_maps_as_well_live_as_offline(ros, recordings):
+    path = recordings / "oulu" / "discus_checkpoints_2011-03-24.csv"
+    times, marks = np.loadtxt(path.with_suffix(".checkpoints.csv"), delimiter=",", skiprows=1).T[:2]
+    log = read_log(path)
+    offline = run_log(log, SlamSettings())
+    poses, live_map = replay(ros, log, rate=15)
+
+    def map_scatter(saved):
+        # A map has no times, but its odometer is a function of the odometry alone.
+        steps = np.diff(log.odometry, axis=0, prepend=log.odometry[:1])
+        travel = np.hypot(*steps[:, :2].T) + TURN_RADIUS * np.abs(wrap_angle(steps[:, 2]))
+        visited = np.interp(times, log.times, travel.cumsum())
+        return scatter(saved.odometer, saved.path, visited, marks)
+
+    live = scatter(poses[:, 0], poses[:, 1:], times, marks), map_scatter(live_map)
+    command = (
+        scatter(log.times, offline.online, times, marks),
+        map_scatter(offline.slam.saved_map()),
+    )
+    print(f"{len(poses)} of {len(log.times)} poses; online and final: {live}, offline {command}")
+    assert len(poses) > 0.9 * len(np.unique(log.times))
+    assert live[0] < command[0] + 0.04
+    assert live[1] < command[1] + 0.02
+    assert live[1] < 0.1 < scatter(log.times, log.odometry, times, marks) / 10
+
+
+def test_a_looping_bag_leaves_one_right_map(ros):
+    log, truth = rosette(rows=700)
+    poses, saved = replay(ros, log, rate=10, loops=2)
+    assert np.sum(np.diff(poses[:, 0]) < -60) >= 1
+    late = poses[len(log.times) + 500 : 2 * len(log.times) - 10]
+    expected = truth[np.rint((late[:, 0] - log.times[0]) * 10).astype(int)]
+    assert late[:, 1:3] == pytest.approx(expected[:, :2], abs=0.15)
+    assert relative_error(saved.field_map().predict(truth[:, :2])[0], FIELD(truth[:, :2])) < 0.3
