@@ -48,7 +48,7 @@ def feed_bag(
 ) -> tuple[SensorStream, Array | None]:
     """Append the bag's rows to `numbers`. Returns the stream, and the lever arm if TF gives it."""
     calibrates = bool(settings.calibration_file)
-    readings, poses = magnetic_topic(bag, settings, calibrates), _odometry_topic(bag, settings)
+    readings, poses = magnetic_topic(bag, settings, calibrates), odometry_topic(bag, settings)
     first = _preview(bag, readings)
     settings = settle_unit(settings, np.array([*map(raw_field, first)]), "tesla", notes)
     stream = SensorStream(settings)
@@ -104,7 +104,8 @@ def _choose(bag: Bag, candidates: list[str], wanted: str, setting: str, kind: st
     )
 
 
-def _odometry_topic(bag: Bag, settings: StreamSettings) -> str:
+def odometry_topic(bag: Bag, settings: StreamSettings) -> str:
+    """The one Odometry topic or, without any, the moving transforms."""
     topics = _of_type(bag, ODOMETRY)
     moving = [topic for topic in _of_type(bag, TRANSFORMS) if not topic.endswith("_static")]
     if settings.odometry_topic:

@@ -12,6 +12,7 @@ import sqlite3
 import struct
 import sys
 from bz2 import BZ2Decompressor
+from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -37,7 +38,7 @@ _MAX_RECORD = 1 << 30  # bytes; a longer one is a damaged length
 class Connection(NamedTuple):
     topic: str
     msgtype: str
-    msgcount: int = 1  # only topics with messages are listed
+    msgcount: int = 0
 
 
 Messages = Iterator[tuple[Connection, bytes]]
@@ -52,10 +53,13 @@ class Salvager:
                 raise GpExplorerError(f"{path.name} does not start as a .{kind} bag does")
         self._kind = kind
         self._path = _copy_database(path, scratch) if kind == "db3" else path
-        self.connections = sorted({connection for connection, _ in self._walk()})
+        counts = Counter(connection for connection, _ in self._walk())
+        self.connections = [each._replace(msgcount=count) for each, count in counts.items()]
 
     def messages(self, chosen: Collection[Connection]) -> Iterator[tuple[Connection, int, bytes]]:
-        return ((each, 0, data) for each, data in self._walk() if each in chosen)
+        topics = {each.topic for each in chosen}
+        wanted = ((each, 0, data) for each, data in self._walk() if each.topic in topics)
+        return itertools.islice(wanted, sum(each.msgcount for each in chosen))
 
     def _walk(self) -> Messages:
         with contextlib.suppress(sqlite3.DatabaseError, *DAMAGE):
