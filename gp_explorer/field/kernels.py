@@ -1,7 +1,7 @@
 """Covariance functions, and the hyperparameters that the three field components share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,6 @@ _SHAPES: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = 
     "squared_exponential": (lambda u: np.exp(-u), lambda c: -c),
     "rational_quadratic": (lambda u: 1 / (1 + u), lambda c: -c * c),
     "inverse_multiquadric": (lambda u: 1 / np.sqrt(1 + u), lambda c: -0.5 * c * c * c),
-    "quarter": (lambda u: 1 / np.sqrt(np.sqrt(1 + u)), lambda c: -0.25 * c**5),
 }
 KERNEL_NAMES = tuple(_SHAPES)
 
@@ -62,6 +61,14 @@ class Hyperparameters:
         """The track error's covariance (..., n, n) among readings at odometer values (..., n)."""
         gaps = travel[..., :, None] - travel[..., None, :]
         return Kernel("rational_quadratic", self.track_variance, self.track_length)(gaps * gaps)
+
+    def with_slack(self, part: float) -> "Hyperparameters":
+        """With a track error of at least this part of the field's deviation.
+
+        Passes that do not quite line up then still attract each other.
+        """
+        least = part**2 * self.kernel.variance
+        return replace(self, track_variance=max(self.track_variance, least))
 
     @property
     def reading_variance(self) -> float:

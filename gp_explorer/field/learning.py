@@ -32,6 +32,7 @@ def _from_logarithms(name: str, logarithms: Array) -> Hyperparameters:
     deviation, length, noise, part, track_length = np.exp(logarithms).tolist()
     kernel = Kernel(name, deviation**2, length)
     noise = max(noise, _LEAST_NOISE, 1e-3 * deviation)
+    part = max(part, X("FLOOR", 0))
     return Hyperparameters(kernel, noise**2, (part * deviation) ** 2, track_length)
 
 

@@ -82,25 +82,19 @@ class Predictor:
     def site_jacobian(self, anomalies: Array) -> Array:
         """The derivative of `mean` by all k + 1 sites, anomalies held fixed: (..., c, k + 1, 2).
 
-        See `site_jacobians`.
-        """
-        return self.site_jacobians(anomalies)[0]
-
-    def site_jacobians(self, anomalies: Array) -> tuple[Array, Array]:
-        """The derivatives by all sites of `mean`, (..., c, k + 1, 2), and `variance`, (..., k + 1, 2).
-
         With u the contrast and v = ((K + R)⁻¹ y, 0), the paper's three terms are uᵀ dC v,
         where C is the covariance of all k + 1 sites.
         """
         solved = self.solve(anomalies)
         both = np.zeros((*self.contrast.shape, solved.shape[-1] + 1))
         both[..., :-1, :-1], both[..., -1] = solved, self.contrast
+        v, u = both[..., :-1], both[..., -1:]
         slope = self._kernel.slope(self._field_covariance)
         pulled = slope @ both
-        jacobian = np.empty((*both.shape, 2))
+        jacobian = np.empty((*v.shape, 2))
         for axis in range(2):
             # dC/dxᵢ holds 2 slopeᵢⱼ (xᵢ - xⱼ) in its row and column i.
             x = (self._sites[..., axis] - self._sites[..., -1:, axis])[..., None]
             moved = 2 * (x * pulled - slope @ (x * both))
-            jacobian[..., axis] = both[..., -1:] * moved + both * moved[..., -1:]
-        return jacobian[..., :-1, :].swapaxes(-3, -2), jacobian[..., -1, :]
+            jacobian[..., axis] = u * moved[..., :-1] + v * moved[..., -1:]
+        return jacobian.swapaxes(-3, -2)

@@ -22,6 +22,6 @@ class FieldSettings(Settings):
 
     def hyperparameters(self) -> Hyperparameters:
         """The guesses, in the model's own terms."""
-        name = "rational_quadratic" if self.kernel == "auto" else self.kernel
+        name = "inverse_multiquadric" if self.kernel == "auto" else self.kernel
         kernel = Kernel(name, self.deviation**2, self.length_scale)
         return Hyperparameters(kernel, self.noise**2, self.track_error**2, self.track_length)

@@ -161,6 +161,7 @@ class Slam:
             refined.calibration_errors,
         )
         track.hyperparameters, track.closure = refined.hyperparameters, refined.closure
+        track.confirmed = refined.confirmed
         if track.gap is None or track.gap < stop:
             track.gap = refined.gap
         self._revision += correction.reshaped

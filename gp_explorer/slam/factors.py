@@ -4,7 +4,7 @@ import numpy as np
 
 from gp_explorer.arrays import Array
 from gp_explorer.field.kernels import Hyperparameters
-from gp_explorer.field.likelihood import DEGREES_OF_FREEDOM, X, surprise
+from gp_explorer.field.likelihood import DEGREES_OF_FREEDOM
 from gp_explorer.field.predictor import Predictor
 from gp_explorer.geometry import between, compose, from_complex, pose_difference, to_complex
 from gp_explorer.slam import calibration as cal
@@ -13,7 +13,6 @@ from gp_explorer.slam.motion_model import corrected_steps, turn_causes
 from gp_explorer.slam.sensor_model import Observation
 
 _FIELD_VARIABLES = cal.MEAN_FIELD.stop
-LD = X("LD", 0)
 _BATCH = 256  # keeps the batched matrices in the processor's cache
 
 
@@ -39,39 +38,22 @@ class MagneticFactors(Factors):
         hyperparameters: Hyperparameters,
     ) -> None:
         own = poses[sets].reshape(len(sets), 3 * sets.shape[1])
-        super().__init__(_with_shared(own, calibration[:_FIELD_VARIABLES]))
-        self._variance, self._roughness = variance, None
+        spread = DEGREES_OF_FREEDOM + 3  # with this scale, Cauchy's loss is Student's t in 3-D
+        super().__init__(
+            _with_shared(own, calibration[:_FIELD_VARIABLES]),
+            deviation=np.sqrt(variance * DEGREES_OF_FREEDOM / spread)[:, None],
+            loss=Cauchy(np.sqrt(spread)),
+        )
         self._given = [rows[name][sets] for name in ("reading", "twist", "raw", "odometer")]
         self._present, self._hyperparameters = present, hyperparameters
 
-    def _var(self, predictors):
-        own = np.concatenate([p.variance for p in predictors])
-        if self._roughness is None:
-            self._roughness = self._variance / own
-        return self._variance * (own * self._roughness / self._variance) ** LD
+    def residuals(self, values: Array) -> Array:
+        return np.concatenate([self._predict(values, batch)[0] for batch in self._batches()])
 
-    def costs(self, state: Array) -> Array:
-        values = state[self.indices]
-        parts = [self._predict(values, batch) for batch in self._batches()]
-        errors = np.concatenate([p[0] for p in parts])
-        variance = self._var([p[2] for p in parts])
-        return surprise((errors**2).sum(axis=1), variance) - 1.5 * np.log(self._variance)
-
-    def weighted(self, state):
-        values = state[self.indices]
-        e, J, V, P = zip(*(self._linearize(values, b) for b in self._batches()), strict=True)
-        e, J, V = map(np.concatenate, (e, J, V))
-        variance = self._var(P)
-        s = (e**2).sum(axis=1) / variance
-        w = (DEGREES_OF_FREEDOM + 3) / (DEGREES_OF_FREEDOM + s)
-        root = np.sqrt(w / variance)
-        fisher = np.sqrt(1.5 * DEGREES_OF_FREEDOM / (DEGREES_OF_FREEDOM + 5))
-        return np.column_stack([e * root[:, None], (3 - w * s) / 2 / fisher]), np.concatenate(
-            [J * root[:, None, None], LD * fisher * V[:, None]], axis=1
-        )
-
-    def linearize(self, values):
-        raise NotImplementedError
+    def linearize(self, values: Array) -> tuple[Array, Array]:
+        parts = [self._linearize(values, batch) for batch in self._batches()]
+        residuals, jacobians = map(np.concatenate, zip(*parts, strict=True))
+        return residuals, jacobians
 
     def _batches(self) -> list[slice]:
         return [slice(start, start + _BATCH) for start in range(0, len(self.indices), _BATCH)]
@@ -89,8 +71,7 @@ class MagneticFactors(Factors):
 
     def _linearize(self, values: Array, batch: slice) -> tuple[Array, Array]:
         residuals, seen, predictor, known = self._predict(values, batch)
-        by_site, dv = predictor.site_jacobians(known)
-        by_site = -by_site
+        by_site = -predictor.site_jacobian(known)  # (m, 3, k + 1, 2)
         along_site = to_complex(by_site).conj()  # the real part of a product is then a dot product
         contrast = predictor.contrast
 
@@ -104,12 +85,7 @@ class MagneticFactors(Factors):
         by_sensor = (along_site @ site).real + from_complex(*summed).swapaxes(1, 2)
         by_mean = -contrast.sum(axis=1)[:, None, None] * np.eye(3)
         parts = [by_pose.reshape(len(known), 3, -1), by_sensor, by_mean]
-        V = np.zeros((len(known), values.shape[1]))
-        V[:, :-_FIELD_VARIABLES] = (
-            np.concatenate([dv, 0 * dv[..., :1]], -1).reshape(len(known), -1)
-            / predictor.variance[:, None]
-        )
-        return residuals, np.concatenate(parts, axis=-1), V, predictor
+        return residuals, np.concatenate(parts, axis=-1)
 
 
 class OdometryFactors(Factors):

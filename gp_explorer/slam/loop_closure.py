@@ -5,8 +5,8 @@ import numpy as np
 from gp_explorer.arrays import Array
 from gp_explorer.field.likelihood import X
 from gp_explorer.geometry import between, compose, to_complex
-from gp_explorer.slam.neighbours import REACH, link_limit
-from gp_explorer.slam.recognition import Match, Recogniser
+from gp_explorer.slam.neighbours import link_limit
+from gp_explorer.slam.recognition import Recogniser, wander
 from gp_explorer.slam.settings import SlamSettings
 from gp_explorer.slam.smoother import Smoother
 from gp_explorer.slam.track import Track, relative_deviation
@@ -24,6 +24,7 @@ _LEAD = X("LEAD", 4.0)
 _PLACE_LEAD = X("PLEAD", 8.0)
 _MISFIT = X("MISFIT", -10.0)
 _LOST = X("LOST", -20.0)
+_GOOD_FIT = X("GOOD", 15.0)
 _GAIN = X("GAIN", 5.0)
 DEBUG = X("DEBUG", 0)
 
@@ -55,34 +56,20 @@ class LoopCloser:
             return
         recogniser = Recogniser(track, stretch, known)
         fit = recogniser.evidence(np.zeros((1, 3)))[0]
-        recent_fit = np.cumsum(fit[::-1]).min()
-        if DEBUG > 1:
-            print(count, "fit %.1f recent %.1f" % (fit.sum(), recent_fit), unlinked)
-        if not (unlinked or recent_fit < _MISFIT):
+        recent_fit = np.cumsum(fit[::-1])
+        misfit = recent_fit.min() < _MISFIT
+        if DEBUG:
+            print(count, "fit %.1f %.1f" % (fit.sum(), recent_fit.min()), len(unlinked))
+        if fit.sum() > _GOOD_FIT and not misfit:
+            track.confirmed = count
+            if len(unlinked) >= _SHORTEST_STRETCH:  # two parts of the map may lie on each other
+                self._close(Recogniser(track, stretch, unlinked), stretch[0], -np.inf)
+        elif self._close(recogniser, stretch[0], -np.inf if len(unlinked) else fit.sum()):
+            track.confirmed = count
+        elif misfit and self._undo_closure():
             return
-        match = recogniser.search(anywhere=False)
-        if match and DEBUG:
-            print(
-                count,
-                "fit %.1f %.1f" % (fit.sum(), recent_fit),
-                unlinked,
-                "match %.1f lead %.1f" % (match.evidence, match.lead),
-                match.partner,
-                (
-                    compose(match.new_T_old, track.rows["pose"][recogniser.middle])
-                    - track.rows["pose"][recogniser.middle]
-                ).round(2),
-                relative_deviation(track.rows, recogniser.middle, np.array([match.partner])).round(
-                    2
-                ),
-            )
-        convincing = match and match.evidence > _LOOP_EVIDENCE and match.lead > _LEAD
-        if match and convincing and self._close(match, recogniser.middle, stretch[0], fit.sum()):
-            return
-        if recent_fit < _MISFIT and not unlinked and self._undo_closure():
-            return
-        if track.frozen and recent_fit < _LOST:
-            self._lose(stretch[-1 - np.cumsum(fit[::-1]).argmin()])
+        elif track.frozen and recent_fit.min() < _LOST:
+            self._lose(stretch[-1 - recent_fit.argmin()])
 
     def _stretch(self, start: int, length: int) -> Array:
         start = max(start, len(self._track.rows) - 8 * length)
@@ -92,8 +79,8 @@ class LoopCloser:
         """Only the saved map counts when localising."""
         return self._track.frozen if self._settings.mode == "localization" else before
 
-    def _within_reach(self, stretch: Array) -> tuple[Array, bool]:
-        """The older anchors that the stretch may lie on, and whether any are too unsure to link."""
+    def _within_reach(self, stretch: Array) -> tuple[Array, Array]:
+        """The older anchors that the stretch may lie on, and those of them too unsure to link."""
         track, rows = self._track, self._track.rows
         positions = rows["pose"][stretch, :2]
         low, high = positions.min(axis=0) - _SEARCH_RADIUS, positions.max(axis=0) + _SEARCH_RADIUS
@@ -103,25 +90,47 @@ class LoopCloser:
         middle = stretch[len(stretch) // 2]
         errors = rows["errors"][known, :2] - rows["errors"][middle, :2]
         deviation = np.sqrt(2 * np.mean(errors**2, axis=(1, 2)))
-        near = distance < REACH + 4 * deviation
-        possible = known[distance < 0.5 + 3 * deviation]
-        unlinked = relative_deviation(rows, middle, possible) > link_limit(track.hyperparameters)
-        return known[near], bool(unlinked.any())
+        deviation += wander(rows["odometer"][middle] - rows["odometer"][known])[:, 0]
+        if not (distance < 0.3 + 2 * deviation).any():
+            return known[:0], known[:0]
+        known = known[distance < 1 + 3 * deviation]
+        unsure = relative_deviation(rows, middle, known) > link_limit(track.hyperparameters)
+        return known, known[unsure]
 
-    def _close(self, match: Match, middle: int, first: int, fit: float) -> bool:
+    def _close(self, recogniser: Recogniser, first: int, fit: float) -> bool:
+        match, middle = recogniser.search(anywhere=False), recogniser.middle
+        if match is None:
+            return False
         rows = self._track.rows
         moved = compose(match.new_T_old, rows["pose"][middle])
         shift = float(np.abs(to_complex(moved - rows["pose"][middle])))
-        if match.evidence < fit + _GAIN:
+        if DEBUG:
+            print(
+                "   match %.1f lead %.1f" % (match.evidence, match.lead),
+                match.partner,
+                (moved - rows["pose"][middle]).round(2),
+                relative_deviation(rows, middle, np.array([match.partner])).round(2),
+            )
+        linked = relative_deviation(rows, middle, np.array([match.partner]))[0] < link_limit(
+            self._track.hyperparameters
+        )
+        if (
+            match.evidence < max(_LOOP_EVIDENCE, fit + _GAIN)
+            or match.lead < _LEAD
+            or (linked and shift < X("SH", 0.2))
+        ):
             return False
         # The path bends wherever it became unsure of the matched place.
         earlier = np.arange(max(self._track.frozen, len(rows) - _LONGEST_SPAN), first)
         deviation = relative_deviation(rows, match.partner, np.append(earlier, middle))
         sure = earlier[deviation[:-1] < deviation[-1] / 3]
-        start = int(min(sure[-1] if len(sure) else first - _LONGEST_SPAN, first - 2 * _STRETCH))
-        start = max(start, self._track.frozen, len(rows) - _LONGEST_SPAN)
+        sever = first - _STRETCH
+        if linked:  # every link since the last good fit is suspect
+            sever = min(sever, self._track.confirmed - 2 * _STRETCH)
+        start = int(sure[-1]) if len(sure) else match.partner
+        start = max(min(start, sever - _STRETCH), self._track.frozen, len(rows) - _LONGEST_SPAN)
         loop = (match.partner, middle, between(rows["pose"][match.partner], moved))
-        if not self._adopt_if_likelier(start, max(start, first - _STRETCH), loop, shift + 1):
+        if not self._adopt_if_likelier(start, max(start, sever), loop, shift + 1):
             return False
         self._track.closure = (start, first)
         return True
@@ -145,7 +154,7 @@ class LoopCloser:
         )
         present.solve()
         other.solve(4, sever, loop)
-        other.solve(2, loop=loop)
+        other.solve(2, loop=loop, slack=X("CS", 0.2))
         other.solve(2)
         gain = present.cost() - other.cost()
         if DEBUG:

@@ -5,11 +5,11 @@ from scipy.spatial import cKDTree
 
 from gp_explorer.arrays import Array
 from gp_explorer.field.kernels import Hyperparameters
-from gp_explorer.field.likelihood import X
 from gp_explorer.slam.track import relative_deviation
 
 PREDECESSORS = 2  # always neighbours: they carry the track error and the heading
-ANCHOR_SPACING = X("AS", 0.2)  # m
+ANCHOR_SPACING = 0.2  # m
+_LINK_LIMIT = 0.35  # length scales
 REACH = 2.5  # m; further readings say too little to matter
 
 
@@ -18,7 +18,7 @@ def link_limit(hyperparameters: Hyperparameters) -> float:
 
     Beyond it the nearest reading is probably the wrong one, and only recognition may link them.
     """
-    return X("GATE", 0.4) * hyperparameters.kernel.length_scale
+    return _LINK_LIMIT * hyperparameters.kernel.length_scale
 
 
 def choose_neighbours(rows: Array, targets: Array, count: int, limit: float) -> tuple[Array, Array]:

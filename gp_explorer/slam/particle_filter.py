@@ -8,7 +8,7 @@ from the track over a recent window; before that window all particles share the 
 import numpy as np
 
 from gp_explorer.arrays import Array
-from gp_explorer.field.likelihood import DEGREES_OF_FREEDOM, X, innovation, surprise
+from gp_explorer.field.likelihood import DEGREES_OF_FREEDOM, innovation, surprise
 from gp_explorer.geometry import (
     compose,
     from_complex,
@@ -25,7 +25,7 @@ from gp_explorer.slam.track import DRAWS, UNKNOWN_STEP, Track, carried_errors, r
 
 WINDOW = 48  # keyframes
 _SEARCH_MARGIN = 2.0  # m that the robot may move before the nearby anchors are listed again
-_TEMPER = X("TEMPER", 0.7)  # the model is never exact, so each reading counts a little less
+_TEMPER = 0.7  # the model is never exact, so each reading counts a little less
 
 
 class ParticleFilter:

@@ -31,7 +31,16 @@ _OWN_NEIGHBOURS = 3
 _DISTINCT = 0.5  # m between two proposals that are not the same place
 _GATE = 25.0  # squared Mahalanobis distance
 _PRIOR_INFLATION = X("PI", 1.5)
-_PRIOR_FLOOR = np.diag(np.square([0.15, 0.15, 0.1]))
+_WANDER = np.array([0.04, 0.04, 0.01])  # m and rad for each metre of travel
+_LEAST_WANDER, _MOST_WANDER = np.array([0.15, 0.15, 0.1]), np.array([1.0, 1.0, 0.3])
+
+
+def wander(travel: Array) -> Array:
+    """Deviations (..., 3) to allow between poses this far apart, however sure the graph is.
+
+    A false link makes the graph sure too, and recognition must be able to overrule it.
+    """
+    return np.clip(travel[..., None] * _WANDER, _LEAST_WANDER, _MOST_WANDER)
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ class Recogniser:
     """Compares the anchors `stretch` (indices) with the anchors `known`."""
 
     def __init__(self, track: Track, stretch: Array, known: Array) -> None:
-        self._track, self._hyperparameters = track, track.hyperparameters
+        self._track, self._hyperparameters = track, track.hyperparameters.with_slack(X("RS", 0.0))
         self._mean = track.calibration[cal.MEAN_FIELD]
         self.middle = int(stretch[len(stretch) // 2])
         self._known = known
@@ -115,7 +124,9 @@ class Recogniser:
         rows = self._track.rows
         pose = rows["pose"][self.middle]
         errors = rows["errors"][self.middle] - rows["errors"][self._known[partners]]
-        covariance = errors @ errors.swapaxes(1, 2) * (_PRIOR_INFLATION**2 / DRAWS) + _PRIOR_FLOOR
+        covariance = errors @ errors.swapaxes(1, 2) * (_PRIOR_INFLATION**2 / DRAWS)
+        travel = rows["odometer"][self.middle] - self._map_travel[partners]
+        covariance += wander(travel)[..., None] ** 2 * np.eye(3)
         shift = pose_difference(compose(transforms, pose), pose)[..., None]
         return (shift * np.linalg.solve(covariance, shift)).sum(axis=(1, 2)) / 2
 

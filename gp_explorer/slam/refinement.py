@@ -51,6 +51,11 @@ def refine(job: Job) -> Correction:
         _align_with_fixes(track)
     smoother = Smoother(track, start, settings, rng, calibrate=job.full)
     learn = job.full and settings.field.learn and not track.frozen
+    if job.full and X("ANN", 0):
+        for slack in [0.4, 0.2, 0.1] if job.rounds > 1 else [X("ANN", 0)]:
+            smoother.solve(2, slack=slack)
+    elif X("WANN", 0):
+        smoother.solve(1, slack=X("WANN", 0))
     for round_ in range(job.rounds):
         smoother.solve(int(X("FIT", 2)) if job.full else int(X("WIT", 2)))
         if learn and round_ % 2 == 0 and track.rows["valid"].sum() >= _FEWEST_TO_LEARN:

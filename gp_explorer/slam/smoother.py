@@ -1,11 +1,12 @@
 """The factor graph over the newest part of a track."""
 
+import os
 from dataclasses import replace
 
 import numpy as np
 
 from gp_explorer.arrays import Array
-from gp_explorer.field.kernels import KERNEL_NAMES, Hyperparameters
+from gp_explorer.field.kernels import Hyperparameters
 from gp_explorer.field.learning import learn_hyperparameters
 from gp_explorer.field.likelihood import Innovation, innovation
 from gp_explorer.slam import calibration as cal
@@ -54,7 +55,7 @@ class Smoother:
         iterations: int = 1,
         sever: int | None = None,
         loop: tuple[int, int, Array] | None = None,
-        inflation: float = 1.0,
+        slack: float = 0.0,
     ) -> None:
         """Choose neighbours, optimise, and draw new errors.
 
@@ -66,9 +67,9 @@ class Smoother:
         if sever is not None:
             severed = sets[:, -1:] >= self._local(sever)
             present &= ~severed | (self._index[sets[:, :-1]] >= sever - _OWN_PASS)
-        rows, hyperparameters = self.track.rows, self.track.hyperparameters
+        rows, hyperparameters = self.track.rows, self.track.hyperparameters.with_slack(slack)
         if len(sets):
-            variance = self._innovation(hyperparameters, sets, present).variance * inflation
+            variance = self._innovation(hyperparameters, sets, present).variance
             graph.add(
                 MagneticFactors(poses, calibration, rows, sets, present, variance, hyperparameters)
             )
@@ -98,7 +99,9 @@ class Smoother:
             lambda guess: innovation(guess, *given, present[chosen]).surprise(),
             self.track.hyperparameters,
             field.hyperparameters(),
-            KERNEL_NAMES if field.kernel == "auto" else [field.kernel],
+            ["squared_exponential", os.environ.get("KK", "inverse_multiquadric")]
+            if field.kernel == "auto"
+            else [field.kernel],
         )
 
     def commit(self) -> None:

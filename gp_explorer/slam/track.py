@@ -83,6 +83,7 @@ class Track:
     prior_centre: Array  # of the calibration
     prior_deviation: Array
     frozen: int = 0
+    confirmed: int = 0  # rows there were when the newest last agreed well with the map
     gap: int | None = None  # the row before which motion was lost, until the place is confirmed
     closure: tuple[int, int] | None = None  # the last loop's first free row and first matched row
     keyframe_table: Table = field(default_factory=lambda: Table(np.zeros(0, ROW)))
@@ -127,6 +128,7 @@ class Track:
         self.fixes["row"] -= count
         self.fix_table.remove(0, int(np.sum(self.fixes["row"] < self.frozen)))
         self.gap = self.closure = None
+        self.confirmed -= count
         self.detach(self.frozen)
 
     def detach(self, row: int, deviation: Array = UNKNOWN_STEP) -> None:
