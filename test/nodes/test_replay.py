@@ -6,7 +6,6 @@ import sys
 
 import bag_player
 import numpy as np
-import pytest
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from rosette import FIELD, rosette
 
@@ -16,7 +15,7 @@ from gp_explorer.io.logs import read_log
 from gp_explorer.io.map_file import load_map
 from gp_explorer.io.replay import run_log
 from gp_explorer.nodes.messages import read_pose, seconds
-from gp_explorer.sim.scoring import relative_error
+from gp_explorer.sim.scoring import score
 from gp_explorer.slam.keyframes import TURN_RADIUS
 from gp_explorer.slam.settings import SlamSettings
 
@@ -85,5 +84,8 @@ def test_a_looping_bag_leaves_one_right_map(ros):
     assert np.sum(np.diff(poses[:, 0]) < -60) >= 1
     late = poses[len(log.times) + 500 : 2 * len(log.times) - 10]
     expected = truth[np.rint((late[:, 0] - log.times[0]) * 10).astype(int)]
-    assert late[:, 1:3] == pytest.approx(expected[:, :2], abs=0.15)
-    assert relative_error(saved.field_map().predict(truth[:, :2])[0], FIELD(truth[:, :2])) < 0.3
+    # One alignment must fit both the second pass and the map, which the first pass began.
+    result = score(late[:, 1:], expected, saved.field_map(), truth[:, :2], FIELD(truth[:, :2]))
+    assert result.position_error < 0.1
+    assert result.map_error < 0.3
+    assert np.abs(result.world_T_map).max() < 0.3
