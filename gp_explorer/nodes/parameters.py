@@ -12,10 +12,10 @@ import yaml
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 from rclpy.node import Node
 
+from gp_explorer.io.config import ROS_OWN_PARAMETERS
 from gp_explorer.nodes.settings import NODE_SETTINGS
 from gp_explorer.settings import Parameter, SettingsT, build_settings, parameters
 
-_ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides")
 _TAG = "tag:yaml.org,2002:"
 _MAX_DEPTH = 10
 
@@ -33,7 +33,8 @@ def with_uniform_lists(arguments: Sequence[str], scratch: Path) -> list[str]:
                 if _mend_lists(tree := yaml.compose(text)):
                     arguments[index] = f"{name}:={yaml.serialize(tree)}"
             elif flag == "--params-file":
-                if _mend_lists(tree := yaml.compose(Path(value).read_bytes())):
+                tree = yaml.compose(Path(value).read_bytes())
+                if _mend_lists(tree):
                     arguments[index] = str(scratch / f"{index}.yaml")
                     Path(arguments[index]).write_text(yaml.serialize(tree), encoding="utf-8")
     return arguments
@@ -59,7 +60,7 @@ def declare_settings(node: Node, kind: type[SettingsT], writable: Collection[str
     given = {
         name: node.get_parameter(name).value
         for name in node.get_parameters_by_prefix("")
-        if name.split(".")[0] not in _ROS_OWN
+        if name.split(".")[0] not in ROS_OWN_PARAMETERS
     }
     for name in given:
         node.undeclare_parameter(name)

@@ -1,0 +1,248 @@
+import dataclasses
+import math
+import queue
+
+import numpy as np
+import pytest
+from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
+from nav_msgs.msg import OccupancyGrid
+from other_robot import BEST_EFFORT, LATCHED, ROOM, Field, stamp_of
+from rcl_interfaces.srv import SetParameters
+from rclpy.action import ActionServer, CancelResponse
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.parameter import Parameter
+from rclpy.task import Future
+from std_msgs.msg import Bool, Float64, String, UInt8MultiArray
+
+from gp_explorer.errors import GpExplorerError
+from gp_explorer.explore.mission import Mission
+from gp_explorer.explore.settings import ExplorerSettings
+from gp_explorer.nodes.belief_message import FramedBelief, read_belief, write_belief
+from gp_explorer.nodes.messages import read_pose, write_pose
+from gp_explorer.settings import build_settings
+from gp_explorer.slam.estimator import Slam
+from gp_explorer.slam.settings import SlamSettings
+
+
+@pytest.fixture(scope="module")
+def belief():
+    slam, field = Slam(SlamSettings(), np.random.default_rng(0)), Field()
+    for x in np.arange(0, 2, 0.02):
+        slam.update(4 * x, np.array([x, 0, 0]), field(complex(x)))
+    return slam.belief()
+
+
+class Bench:
+    """Stands in for the SLAM. Its robot jumps to wherever the test puts it."""
+
+    def __init__(self, ros, belief, **parameters):
+        self.ros, self.belief, self.pose, self.time = ros, belief, belief.pose.copy(), 0.0
+        given = {"boundary": ROOM, **parameters}
+        self.node = ros.start("explorer_node", {k: v for k, v in given.items() if v is not None})
+        self.goals = ros.listen(PoseStamped, "goal_pose", LATCHED)
+        self.statuses = ros.listen(String, "explore/status", LATCHED)
+        self.beliefs = ros.publisher(UInt8MultiArray, "belief", LATCHED)
+        self.beliefs.publish(write_belief(FramedBelief(belief, "map", "first")))
+        self._poses = ros.publisher(PoseWithCovarianceStamped, "pose")
+        self._resume = ros.publisher(Bool, "explore/resume", subscribers=2)
+
+    def send_pose(self):
+        message = PoseWithCovarianceStamped()
+        self.time += 0.02
+        message.header.frame_id, message.header.stamp = "map", stamp_of(self.time)
+        write_pose(message.pose.pose, self.pose)
+        self._poses.publish(message)
+
+    def wait_for(self, condition, what="the condition"):
+        return self.ros.wait_for(condition, what, meanwhile=self.send_pose)
+
+    def expect(self, status):
+        self.wait_for(lambda: self.statuses and self.statuses[-1].data.startswith(status), status)
+
+    def heartbeats(self, count):
+        until = len(self.statuses) + count
+        self.wait_for(lambda: len(self.statuses) >= until)
+
+    def resume(self, go=True):
+        self._resume.publish(Bool(data=go))
+
+
+def test_a_belief_survives_its_message_to_the_bit(belief):
+    for original in (belief, Slam(SlamSettings(), np.random.default_rng(0)).belief()):
+        copy, frame, map_id = read_belief(write_belief(FramedBelief(original, "map", "a")))
+        assert (frame, map_id) == ("map", "a")
+        np.testing.assert_equal(dataclasses.asdict(copy), dataclasses.asdict(original))
+
+
+@pytest.mark.parametrize("length", [0, 10, 500])
+def test_a_damaged_belief_is_refused(belief, length):
+    data = write_belief(FramedBelief(belief, "map", "a")).data[:length]
+    with pytest.raises(GpExplorerError, match="not a belief"):
+        read_belief(UInt8MultiArray(data=data))
+
+
+@pytest.mark.parametrize("policy", ["tour", "widening"])
+def test_the_node_and_the_library_choose_the_same_goal(ros, belief, policy):
+    values = {"boundary": ROOM, "autostart": True, "policy.name": policy}
+    mission = Mission(build_settings(ExplorerSettings, values), np.random.default_rng(0))
+    mission.set_belief(belief)
+    expected = mission.step(0, belief.pose)
+    bench = Bench(ros, belief, **values)
+    bounds = ros.listen(Float64, "explore/bound", LATCHED)
+    progress = ros.listen(Float64, "explore/progress", LATCHED)
+    bench.wait_for(lambda: bench.goals and bounds and progress and progress[-1].data)
+    assert read_pose(bench.goals[0].pose) == pytest.approx(expected.pose, abs=1e-9)
+    assert bounds[0].data == pytest.approx(expected.bound)
+    assert progress[-1].data == pytest.approx(mission.progress.fraction)
+
+
+def test_it_waits_for_a_boundary_and_a_request_and_stops_when_it_should(ros, belief):
+    bench = Bench(ros, belief, boundary=None)
+
+    def set_boundary(corners):
+        parameters = [Parameter("boundary", value=corners).to_parameter_msg()]
+        answer = ros.call("explorer_node/set_parameters", SetParameters, parameters=parameters)
+        return answer.results[0]
+
+    def expect_a_stop(status):
+        bench.expect(status)
+        bench.wait_for(lambda: np.allclose(read_pose(bench.goals[-1].pose), bench.pose), "a halt")
+
+    bench.resume()
+    bench.heartbeats(3)
+    bench.expect("waiting for a boundary")
+    assert "boundary" in set_boundary([0, 0, 1, 1, 1, 0, 0, 1]).reason
+    assert set_boundary(ROOM).successful
+    bench.expect("waiting for explore/resume")
+    bench.heartbeats(2)
+    assert not bench.goals
+
+    lossy = ros.publisher(Bool, "explore/resume", BEST_EFFORT)
+    bench.wait_for(lambda: lossy.publish(Bool(data=True)) or bench.goals)
+    bench.heartbeats(2)
+    bench.resume(False)
+    expect_a_stop("paused")
+    bench.resume()
+    bench.expect("exploring")
+
+    slam_status = ros.publisher(String, "slam/status", LATCHED)
+    slam_status.publish(String(data="lost"))
+    expect_a_stop("waiting for the SLAM, which is lost")
+    slam_status.publish(String(data="tracking"))
+    bench.expect("exploring")
+
+    bench.beliefs.publish(write_belief(FramedBelief(belief, "map", "after a reset")))
+    expect_a_stop("waiting for explore/resume")
+
+
+def test_a_driver_that_starts_late_still_gets_the_goal(ros, belief):
+    bench = Bench(ros, belief, autostart=True, **{"goal.progress_timeout": 1000.0})
+    bench.wait_for(lambda: bench.goals)
+    late = ros.listen(PoseStamped, "goal_pose")
+    assert bench.wait_for(lambda: late)[0] == bench.goals[0]
+
+
+def test_goals_keep_clear_of_an_occupancy_grid(ros, belief):
+    bench = Bench(ros, belief)
+    grid = OccupancyGrid()
+    grid.header.frame_id, grid.info.resolution = "odom", 0.1
+    grid.info.width, grid.info.height = 60, 50
+    write_pose(grid.info.origin, (-1, -1, 0))
+    cells = np.full((50, 60), -1)
+    cells[17:, :] = 100  # everything from y = 0.7 up
+    grid.data = cells.ravel().tolist()
+    grids = ros.publisher(OccupancyGrid, "map", LATCHED, subscribers=2)
+    grids.publish(grid)
+    bench.wait_for(lambda: "grid in odom, not in map" in bench.node.output)
+    grid.header.frame_id = "map"
+    grids.publish(grid)
+    bench.wait_for(lambda: "avoiding the obstacles" in bench.node.output)
+    bench.resume()
+    for count in range(3):
+        bench.wait_for(lambda count=count: len(bench.goals) > count)
+        bench.pose = read_pose(bench.goals[-1].pose)
+        assert bench.pose[1] < 0.7 - ExplorerSettings().robot_radius
+
+
+class Nav2:
+    """A real action server, whose goals end as and when the test says."""
+
+    def __init__(self, ros):
+        from nav2_msgs.action import NavigateToPose
+
+        self.requests, self._result = queue.Queue(), NavigateToPose.Result
+        self.server = ActionServer(
+            ros.node,
+            NavigateToPose,
+            "navigate_to_pose",
+            self._execute,
+            cancel_callback=lambda _: CancelResponse.ACCEPT,
+            callback_group=ReentrantCallbackGroup(),
+        )
+
+    async def _execute(self, handle):
+        handle.ending, handle.place = Future(), read_pose(handle.request.pose.pose)
+        self.requests.put(handle)
+        getattr(handle, await handle.ending)()
+        return self._result()
+
+    def next(self, bench):
+        bench.wait_for(self.requests.qsize, "a goal for Nav2")
+        return self.requests.get()
+
+
+def test_nav2_gets_the_goals_and_each_of_its_answers_is_understood(full_ros, belief):
+    patient = {"goal.progress_timeout": 1000.0}
+    bench = Bench(full_ros, belief, navigation="nav2", autostart=True, **patient)
+    bench.expect("waiting for Nav2's action /navigate_to_pose")
+    nav2 = Nav2(full_ros)
+
+    # A goal that was replaced ends as aborted, and that is no failure.
+    first = nav2.next(bench)
+    assert first.request.pose.header.frame_id == "map"
+    bench.pose = first.place
+    second = nav2.next(bench)
+    first.ending.set_result("abort")
+    bench.heartbeats(5)
+    assert nav2.requests.empty()
+    assert "unreachable" not in bench.node.output
+
+    # A blocked goal is set aside, and the mission goes on.
+    second.ending.set_result("abort")
+    third = nav2.next(bench)
+    assert "unreachable" in bench.node.output
+    assert math.dist(third.place[:2], second.place[:2]) > 0.3
+
+    # Success is believed even where Nav2's tolerance is wider than ours.
+    bench.pose = third.place + np.array([0.4, 0, 0])
+    bench.heartbeats(2)
+    third.ending.set_result("succeed")
+    fourth = nav2.next(bench)
+
+    bench.resume(False)
+    bench.wait_for(lambda: fourth.is_cancel_requested, "a cancellation")
+    fourth.ending.set_result("canceled")
+    bench.resume()
+    fifth = nav2.next(bench)
+    assert full_ros.stop(bench.node) == 0
+    assert fifth.is_cancel_requested
+    fifth.ending.set_result("canceled")
+    full_ros.wait_for(lambda: not fifth.is_active)
+    assert not bench.goals
+
+
+def test_the_way_home_ends_even_if_nav2_only_claims_success(full_ros, belief):
+    budget = {"stop.distance": 0.4, "return_to_start": True, "goal.retry_after": 0.0}
+    bench = Bench(full_ros, belief, navigation="nav2", autostart=True, **budget)
+    nav2 = Nav2(full_ros)
+    first = nav2.next(bench)
+    bench.pose = np.array([4.0, 3.0, 0])
+    first.ending.set_result("succeed")
+
+    def is_done():
+        if nav2.requests.qsize():
+            nav2.requests.get().ending.set_result("succeed")
+        return bench.statuses[-1].data.startswith("done")
+
+    bench.wait_for(is_done)
+    assert "could not get back to the start" in bench.statuses[-1].data
