@@ -20,6 +20,7 @@ SIZE = 19
 
 SENSOR = slice(0, 10)
 MOTION = slice(13, 19)
+ONLY_AGAINST_A_MAP = [2, DISTANCE_SCALE]  # the vertical offset, and the scale
 
 NAMES: dict[str, slice | int] = {
     "hard_iron": HARD_IRON,
@@ -38,7 +39,7 @@ NAMES: dict[str, slice | int] = {
 DISTANCE_SCALE_DEVIATION = 0.02
 _MEAN_FIELD_DEVIATION = 100.0
 # How far the offset may have moved since a map was saved. A few turns overrule it.
-_LATER_HARD_IRON_DEVIATION = 0.5
+_LATER_HARD_IRON_DEVIATION = 1.0
 
 
 def calibration_prior(settings: SlamSettings, saved: Array | None) -> tuple[Array, Array]:

@@ -63,7 +63,7 @@ class Slam:
             settings.field.hyperparameters(), centre.copy(), errors, centre, deviation
         )
         if saved_map is not None:
-            self._track.hyperparameters = saved_map.hyperparameters
+            self._track.hyperparameters = saved_map.hyperparameters.with_slack(X("LS", 0.05))
             self._track.keyframe_table = Table(saved_map.rows())
             self._track.frozen = len(saved_map.path)
             self._gate.odometer = float(saved_map.odometer.max()) + _RUN_SEPARATION

@@ -98,7 +98,7 @@ class LoopCloser:
         return known, known[unsure]
 
     def _close(self, recogniser: Recogniser, first: int, fit: float) -> bool:
-        match, middle = recogniser.search(anywhere=False), recogniser.middle
+        match, middle = recogniser.search(), recogniser.middle
         if match is None:
             return False
         rows = self._track.rows
@@ -172,8 +172,8 @@ class LoopCloser:
         known = np.flatnonzero(rows["anchor"][: self._map_ends(start)])
         if min(len(stretch), len(known)) < _SHORTEST_STRETCH:
             return False
-        recogniser = Recogniser(track, stretch, known)
-        match = recogniser.search(anywhere=True)
+        recogniser = Recogniser(track, stretch, known, anywhere=True)
+        match = recogniser.search()
         if DEBUG and match:
             print(
                 len(rows) - track.frozen,
@@ -192,9 +192,10 @@ class LoopCloser:
         track.move_rigidly(start, match.new_T_old)
         track.detach(start)
         rows["placed"][start:] = True
-        smoother = Smoother(track, start, self._settings, self._rng)
+        smoother = Smoother(track, start, self._settings, self._rng, start == track.frozen)
         loop = (match.partner, recogniser.middle, between(rows["pose"][match.partner], moved))
         smoother.solve(1, start + 24, loop)
+        smoother.solve(2, loop=loop, slack=0.3)
         smoother.solve(2)
         smoother.commit()
         self.first_moved = min(self.first_moved, start)

@@ -29,6 +29,8 @@ _FINALISTS = 6
 _MAP_NEIGHBOURS = 6
 _OWN_NEIGHBOURS = 3
 _DISTINCT = 0.5  # m between two proposals that are not the same place
+_SLACK = X("RS", 0.1)
+_LEVEL_CHANGE = 0.5  # µT, the scale of a heavy-tailed prior
 _GATE = 25.0  # squared Mahalanobis distance
 _PRIOR_INFLATION = X("PI", 1.5)
 _WANDER = np.array([0.04, 0.04, 0.01])  # m and rad for each metre of travel
@@ -56,10 +58,18 @@ class Match:
 
 
 class Recogniser:
-    """Compares the anchors `stretch` (indices) with the anchors `known`."""
+    """Compares the anchors `stretch` (indices) with the anchors `known`.
 
-    def __init__(self, track: Track, stretch: Array, known: Array) -> None:
-        self._track, self._hyperparameters = track, track.hyperparameters.with_slack(X("RS", 0.0))
+    The stretch lies within what its uncertainty allows, or `anywhere`. In that case it may come
+    from another day, so the field and the sensor's vertical offset may have changed a little.
+    """
+
+    def __init__(self, track: Track, stretch: Array, known: Array, anywhere: bool = False) -> None:
+        self._track, self._hyperparameters = (
+            track,
+            track.hyperparameters.with_slack(_SLACK * anywhere),
+        )
+        self._anywhere = anywhere
         self._mean = track.calibration[cal.MEAN_FIELD]
         self.middle = int(stretch[len(stretch) // 2])
         self._known = known
@@ -74,6 +84,7 @@ class Recogniser:
         own = np.arange(count)[:, None] - np.arange(_OWN_NEIGHBOURS, -1, -1)
         present, own = own[:, :-1] >= 0, np.maximum(own, 0)
         near = self._nearest(sites)
+        level_cost = self._level(values, self._map.values[near[..., 0]])
         travel = np.broadcast_to(self._own_travel[own], (len(sites), *own.shape))
         alone = innovation(
             self._hyperparameters, sites[:, own], values[:, own] - self._mean, travel, present
@@ -85,41 +96,41 @@ class Recogniser:
             np.concatenate([self._map_travel[near], travel], axis=2),
             np.hstack([np.ones((count, near.shape[-1]), bool), present]),
         )
-        return alone.surprise() - with_map.surprise()
+        return alone.surprise() - with_map.surprise() - level_cost / count
 
-    def search(self, anywhere: bool) -> Match | None:
-        """The best place: anywhere, or within what the stretch's uncertainty allows."""
-        transforms, partners = self._propose(anywhere)
+    def search(self) -> Match | None:
+        """The best place, if there is any."""
+        transforms, partners = self._propose()
         if not len(transforms):
             return None
-        scores = self._rough_evidence(transforms) - self._prior_cost(transforms, partners, anywhere)
+        scores = self._rough_evidence(transforms) - self._prior_cost(transforms, partners)
         finalists = self._distinct(transforms, scores)
         transforms = self._aligned(transforms[finalists])
         middles = transform_points(transforms, self._track.rows["pose"][self.middle, :2])
         partners = self._tree.query(middles)[1]
         scores = self.evidence(transforms).sum(axis=1)
-        scores -= self._prior_cost(transforms, partners, anywhere)
+        scores -= self._prior_cost(transforms, partners)
         best, *others = self._distinct(transforms, scores)
         lead = scores[best] - scores[others[0]] if others else np.inf
         return Match(transforms[best], int(self._known[partners[best]]), scores[best], lead)
 
-    def _propose(self, anywhere: bool) -> tuple[Array, Array]:
+    def _propose(self) -> tuple[Array, Array]:
         """Transforms (h, 3) that each put one probe on a reading like it, and those readings."""
         probes = np.unique(np.linspace(0, len(self._own.sites) - 1, _PROBES).astype(int))
         own, known = to_complex(self._own.values[probes]), to_complex(self._map.values)
         mismatch = (np.abs(own)[:, None] - np.abs(known)) ** 2
         mismatch += (self._own.values[probes, 2:] - self._map.values[:, 2]) ** 2
-        count = min(len(known), max(100, len(known) // 40) if anywhere else 60)
+        count = min(len(known), max(400, len(known) // 40) if self._anywhere else 60)
         partners = np.argpartition(mismatch, count - 1, axis=1)[:, :count]
         turn = np.angle(known[partners] * own.conj()[:, None])
         shift = to_complex(self._map.sites[partners])
         shift -= to_complex(self._own.sites[probes])[:, None] * np.exp(1j * turn)
         transforms, partners = from_complex(shift, turn).reshape(-1, 3), partners.ravel()
-        allowed = self._prior_cost(transforms, partners, anywhere) < _GATE / 2
+        allowed = self._prior_cost(transforms, partners) < _GATE / 2
         return transforms[allowed], partners[allowed]
 
-    def _prior_cost(self, transforms: Array, partners: Array, anywhere: bool) -> Array:
-        if anywhere:
+    def _prior_cost(self, transforms: Array, partners: Array) -> Array:
+        if self._anywhere:
             return np.zeros(len(transforms))
         rows = self._track.rows
         pose = rows["pose"][self.middle]
@@ -136,9 +147,10 @@ class Recogniser:
         distance, near = self._tree.query(sites)
         total = self._hyperparameters.reading_variance
         correlation = self._hyperparameters.kernel(distance**2 + 0.1**2) / total
+        level_cost = self._level(values, self._map.values[near]) / values.shape[1]
         anomalies = values - self._mean
         errors = anomalies - correlation[..., None] * (self._map.values[near] - self._mean)
-        alone = surprise((anomalies**2).sum(axis=-1), total)
+        alone = surprise((anomalies**2).sum(axis=-1), total) - level_cost
         return (alone - surprise((errors**2).sum(axis=-1), total * (1 - correlation**2))).sum(
             axis=1
         )
@@ -160,6 +172,7 @@ class Recogniser:
             sets = np.concatenate([self._map.sites[near], sites[:, :, None]], axis=2)
             predictor = Predictor(self._hyperparameters, sets)
             known = self._map.values[near] - self._mean
+            self._level(values, self._map.values[near[..., 0]])
             slope = predictor.site_jacobian(known)[..., -1, :]  # (h, n, 3, 2)
             errors = values - self._mean - predictor.mean(known)
             pivot = to_complex(sites).mean(axis=1)
@@ -174,6 +187,14 @@ class Recogniser:
             shift = to_complex(step) + pivot * (1 - np.exp(1j * step[:, 2]))
             transforms = compose(from_complex(shift, step[:, 2]), transforms)
         return transforms
+
+    def _level(self, values: Array, nearest: Array) -> Array | float:
+        """Shift vertical values (h, n, 3) to the level of the map's, at a cost (h, 1) in nats."""
+        if not self._anywhere:
+            return 0.0
+        change = (nearest - values)[..., 2].mean(axis=1, keepdims=True)
+        values[..., 2] += change
+        return 3 * np.log1p((change / _LEVEL_CHANGE) ** 2)
 
     def _placed(self, transforms: Array) -> tuple[Array, Array]:
         """The stretch's sites (h, n, 2) and values (h, n, 3) under each transform."""

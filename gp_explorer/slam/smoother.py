@@ -49,6 +49,8 @@ class Smoother:
         )
         self._free = np.arange(self._local(start), len(self._index))
         self._learnt = calibrate & (track.prior_deviation > 0)
+        if track.frozen and not track.rows["placed"][-1]:
+            self._learnt[cal.ONLY_AGAINST_A_MAP] = False
 
     def solve(
         self,
