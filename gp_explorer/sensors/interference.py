@@ -6,12 +6,12 @@ import numpy as np
 
 from gp_explorer.arrays import Array
 from gp_explorer.errors import GpExplorerError
-from gp_explorer.geometry import to_complex, wrap_angle
 
 TOLERABLE_OFFSET = 1.0  # µT, about the anomalies of a quiet hall
 TOLERABLE_NOISE = 0.5  # µT
 _PARKED_TIME = 1.0  # s
 _SETTLING_TIME = 0.3  # s: the motors draw current before the wheels report motion
+_MAX_START_TIME = 20.0  # s in which a start must cover `_REACH`
 _METRES_PER_RADIAN = 0.5  # of progress, which counts turning as travel
 _CREEP = 0.003  # m of progress in `_PARKED_TIME` that is still parked
 _REACH = 0.2  # m of progress, over which the field is still nearly a straight line
@@ -52,11 +52,10 @@ def check_interference(times: Array, odometry: Array, readings: Array) -> Interf
     """
     valid = np.isfinite(readings).all(axis=1)
     times, odometry, readings = times[valid], odometry[valid], readings[valid]
-    durations = np.maximum(np.diff(times), 0)
-    steps = np.abs(np.diff(to_complex(odometry)))
-    steps += _METRES_PER_RADIAN * np.abs(wrap_angle(np.diff(odometry[:, 2])))
-    found = _starts(durations, steps, readings)
-    found += _starts(durations[::-1], steps[::-1], readings[::-1])  # a stop, played backwards
+    times = np.cumsum(np.maximum(np.diff(times, prepend=times[:1]), 0))  # over clock jumps
+    places = np.column_stack([odometry[:, :2], _METRES_PER_RADIAN * np.unwrap(odometry[:, 2])])
+    found = _starts(times, places, readings)
+    found += _starts(-times[::-1], places[::-1], readings[::-1])  # a stop, played backwards
     if not found:
         raise GpExplorerError(
             "the interference check found no start or stop: park for three seconds, drive half "
@@ -72,20 +71,21 @@ def check_interference(times: Array, odometry: Array, readings: Array) -> Interf
 
 
 def _starts(
-    durations: Array, steps: Array, readings: Array
+    times: Array, places: Array, readings: Array
 ) -> list[tuple[Array, float, float, float]]:
     """For each start: the step in the reading, its standard error, and the noise on both sides."""
-    times, progress = (np.concatenate([[0], np.cumsum(each)]) for each in (durations, steps))
     earlier = np.searchsorted(times, times - _PARKED_TIME, side="right") - 1
-    parked = (earlier >= 0) & (progress - progress[earlier] < _CREEP)
+    # Net motion, not its sum: the odometry of a parked robot may jitter.
+    parked = (earlier >= 0) & (np.linalg.norm(places - places[earlier], axis=1) < _CREEP)
     found = []
     for last in np.flatnonzero(parked[:-1] & ~parked[1:]):
-        rest = readings[earlier[last] : np.searchsorted(times, times[last] - _SETTLING_TIME)]
-        end = np.searchsorted(progress, progress[last] + _REACH)
-        if end == len(progress) or parked[last + 1 : end].any():
-            continue
-        reach, drive = progress[last + 1 : end] - progress[last], readings[last + 1 : end]
-        if len(rest) < 2 or len(np.unique(reach)) < 4:
+        resting = slice(earlier[last], np.searchsorted(times, times[last] - _SETTLING_TIME))
+        ahead = slice(last + 1, np.searchsorted(times, times[last] + _MAX_START_TIME))
+        reach = np.linalg.norm(places[ahead] - places[last], axis=1)
+        rows = int(np.argmax(reach > _REACH)) if len(reach) else 0
+        reach, drive, rest = reach[:rows], readings[ahead][:rows], readings[resting]
+        swayed = np.linalg.norm(places[resting] - places[last], axis=1) > 3 * _CREEP
+        if len(rest) < 2 or len(np.unique(reach)) < 4 or parked[ahead][:rows].any() or swayed.any():
             continue
         design = np.vander(reach, 3 if len(np.unique(reach)) >= 8 else 2, increasing=True)
         solver = np.linalg.pinv(design)

@@ -169,6 +169,13 @@ def test_the_motors_offset_is_told_from_the_field_itself(rng, offset, turning):
     assert found.transitions == 10
 
 
+def test_odometry_that_jitters_while_parked_still_shows_its_stops(rng):
+    times, poses, readings = stop_and_go(rng, 3.0)
+    found = check_interference(times, poses + rng.normal(0, 5e-4, poses.shape), readings)
+    assert found.offset == pytest.approx([3, 0, 0], abs=0.2)
+    assert found.transitions == 10
+
+
 def test_noise_while_driving_is_interference_too(rng):
     found = check_interference(*stop_and_go(rng, hum=1.5))
     assert (found.parked_noise, found.driving_noise) == pytest.approx((0.1, 1.5), rel=0.25)
