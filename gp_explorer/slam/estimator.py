@@ -115,7 +115,8 @@ class Slam:
         if len(track.fixes) and track.fixes["row"][-1] == newest:
             return  # fixes that close together share their error
         offset = between(track.rows["odometry"][newest], odom_T_base)
-        track.fix_table.append()[...] = (newest, offset, map_T_base, covariance)
+        track.fix_table.append()
+        track.fixes[-1] = (newest, offset, map_T_base, covariance)
         if is_first:
             track.prior_deviation[cal.DISTANCE_SCALE] = cal.DISTANCE_SCALE_DEVIATION
             self._place(0, odom_T_base, map_T_base, covariance)
