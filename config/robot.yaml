@@ -71,7 +71,7 @@
     # Learn the values of this group while mapping.
     field.learn: true
     # Covariance function; auto takes the likelier. One of: auto, squared_exponential,
-    # rational_quadratic, inverse_multiquadric, quarter.
+    # rational_quadratic, inverse_multiquadric.
     field.kernel: "auto"
     # Deviation of the field about its mean, µT.
     field.deviation: 3.0

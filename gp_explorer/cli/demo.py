@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     if importlib.util.find_spec("rclpy") is None:
-        raise GpExplorerError('the demo needs ROS 2: source it, or pip install "gp_explorer[ros]"')
+        raise GpExplorerError('the demo needs ROS 2: source it, or run "make demo" in a checkout')
     world = load_settings(arguments.config, "magnetometer_node", NODE_SETTINGS)
     field = make_field(world.field, arguments.seed)
     earlier = set(arguments.out.glob(f"*/{FILE_NAME}"))

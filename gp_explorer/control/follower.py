@@ -84,7 +84,7 @@ class Follower:
         if self.has_rival:
             return "Nav2 takes the same goals; set the explorer's navigation to nav2"
         if now - self._pose_time > settings.pose_timeout:
-            return "the pose is stale"
+            return "the pose is stale, or stamped by another clock (use_sim_time, NTP)"
         if not (self._deviation <= settings.max_pose_deviation and np.isfinite(self._pose).all()):
             return "the robot is lost, or less sure of its position than max_pose_deviation"
         if self.free_space is None:

@@ -140,10 +140,13 @@ class BaseNode(Node):
 
 
 def run_node(make_node: Callable[[], BaseNode]) -> int:
-    """Spin until SIGINT or SIGTERM, close the node, and return the exit status."""
+    """Spin until SIGINT, SIGTERM or SIGHUP, close the node, and return the exit status."""
     # The handler only takes note, so no callback is cut short, nor `close` by a second signal.
     received: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # a dropped ssh session, without nohup
+        signals.append(signal.SIGHUP)
+    for number in signals:
         signal.signal(number, lambda number, _frame: received.append(number))
     try:
         with tempfile.TemporaryDirectory() as scratch:
@@ -169,6 +172,6 @@ def run_node(make_node: Callable[[], BaseNode]) -> int:
         return 1
     finally:
         rclpy.try_shutdown()
-        for number in (signal.SIGINT, signal.SIGTERM):  # Python restores the default as it exits
+        for number in signals:  # Python restores the default as it exits
             signal.signal(number, signal.SIG_IGN)
     return 0

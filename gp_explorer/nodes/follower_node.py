@@ -22,7 +22,7 @@ from gp_explorer.errors import GpExplorerError
 from gp_explorer.explore.free_space import FreeSpace
 from gp_explorer.geometry import rotate
 from gp_explorer.nodes.base import BaseNode, Health, run_node
-from gp_explorer.nodes.messages import read_covariance, read_polygon, read_pose
+from gp_explorer.nodes.messages import read_covariance, read_polygon, read_pose, seconds
 from gp_explorer.nodes.settings import FollowerNodeSettings
 from gp_explorer.nodes.topics import LATCHED, RELIABLE, Inbox, best_effort
 from gp_explorer.nodes.transforms import Mounts
@@ -86,14 +86,14 @@ class FollowerNode(BaseNode):
 
     def _step(self) -> None:
         now, robot_time = time.monotonic(), self.get_clock().now().nanoseconds
-        self._read_inputs(now)
+        self._read_inputs(now, robot_time * 1e-9)
         command = self._follower.command(now, (robot_time - self._last_step) * 1e-9)
         self._last_step = robot_time
         self._stops_left = _STOP_MESSAGES if any(command) else max(self._stops_left - 1, 0)
         if self._stops_left:
             self._publish(*command)
 
-    def _read_inputs(self, now: float) -> None:
+    def _read_inputs(self, now: float, robot_time: float) -> None:
         follower = self._follower
         self._read_free_space()
         frame = self._boundary and self._boundary.header.frame_id
@@ -102,7 +102,8 @@ class FollowerNode(BaseNode):
         if self._boundary and (goal := self._goals.newest()):
             follower.goal = read_pose(goal.pose) if goal.header.frame_id == frame else None
         if (pose := self._poses.newest()) and pose.header.frame_id == frame:
-            follower.set_pose(now, read_pose(pose.pose.pose), read_covariance(pose.pose.covariance))
+            age, place = max(robot_time - seconds(pose.header.stamp), 0), pose.pose
+            follower.set_pose(now - age, read_pose(place.pose), read_covariance(place.covariance))
         if scan := self._scans.newest():
             follower.set_scan(now, self._obstacles(scan))
 

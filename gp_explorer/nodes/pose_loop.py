@@ -57,6 +57,11 @@ class PoseLoop:
         self._origin: Array | None = None
         self._sent_at = -math.inf
 
+    @property
+    def time(self) -> float:
+        """The newest odometry's stamp, which is the robot's time whatever the node's clock says."""
+        return self.newest.time if self.newest else 0.0
+
     def frame(self, view: View) -> str:
         """The frame's name. Where another localiser owns the map's, ours has to earn that name."""
         settings = self._settings

@@ -3,9 +3,11 @@
 import contextlib
 import multiprocessing
 import os
+import pickle
 import signal
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing import resource_tracker
 from typing import Any
 
 from gp_explorer.slam.refinement import Correction, Job, refine
@@ -41,6 +43,7 @@ class Refiner:
         self._pipe, far_end = context.Pipe()
         self._process = context.Process(target=_serve, args=(far_end,), daemon=True)
         # Ctrl-C reaches the whole process group. The child has this mask from its start.
+        resource_tracker.ensure_running()  # or `start` would do it, and lift the mask
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         self._process.start()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
@@ -51,8 +54,8 @@ class Refiner:
             self._start()
         started = time.monotonic()
         try:
-            self._pipe.send(job)
-            result = self._pipe.recv()
+            _send(self._pipe, job)
+            result = _receive(self._pipe)
         except (EOFError, OSError):
             self._process.join()
             return f"its process ended with status {self._process.exitcode}"
@@ -65,9 +68,26 @@ def _serve(pipe: Any) -> None:
     os.nice(_NICENESS)
     with contextlib.suppress(EOFError, OSError):
         while True:
-            job = pipe.recv()
+            job = _receive(pipe)
             try:
                 result: Correction | str = refine(job)
             except Exception as error:  # the filter can go on without this one correction
                 result = repr(error)
-            pipe.send(result)
+            _send(pipe, result)
+
+
+def _send(pipe: Any, value: Any) -> None:
+    """Arrays go beside the pickle: copying a large map into it would hold up every thread."""
+    buffers: list[pickle.PickleBuffer] = []
+    skeleton = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+    pipe.send((skeleton, [buffer.raw().nbytes for buffer in buffers]))
+    for buffer in buffers:
+        pipe.send_bytes(buffer.raw())
+
+
+def _receive(pipe: Any) -> Any:
+    skeleton, sizes = pipe.recv()
+    buffers = [bytearray(size) for size in sizes]
+    for buffer in buffers:
+        pipe.recv_bytes_into(buffer)
+    return pickle.loads(skeleton, buffers=buffers)

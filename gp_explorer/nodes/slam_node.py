@@ -122,14 +122,13 @@ class SlamNode(BaseNode):
             self.get_logger().info(self._save())
 
     def _step(self) -> None:
-        loop = self._loop
+        loop, now = self._loop, self._loop.time
         self._find_mount()
         self._follow_localizer()
         for message in self._fixes.take():
-            self._add_fix(message, seconds(message.header.stamp), "fix")
+            self._add_fix(message, seconds(message.header.stamp) or now, "fix")
         self._live.feed(self._samples())
         self._live.refine()
-        now = loop.newest.time if loop.newest else 0.0
         self._outputs.publish_status(self._status())
         self._outputs.publish(self._live, now, loop.frame(self._live.view), self._map_id)
         if self._autosave.is_due(now):
@@ -168,7 +167,8 @@ class SlamNode(BaseNode):
                 )
             return
         self._mount_is_known = True
-        self.say_once(f"the sensor's mount comes from TF: {loop.base_frame} to {loop.sensor_frame}")
+        if loop.sensor_frame != loop.base_frame:
+            self.say_once(f"the mount comes from TF: {loop.base_frame} to {loop.sensor_frame}")
         lever_arm = settings.lever_arm if any(settings.lever_arm) else tuple(mount[:2, 3])
         is_turned = not (settings.input.mount_rpy or np.allclose(mount[:3, :3], np.eye(3)))
         if is_turned or lever_arm != settings.lever_arm:
@@ -198,7 +198,7 @@ class SlamNode(BaseNode):
 
     def _on_initial_pose(self, message: Any) -> None:
         # Its stamp is when somebody clicked, often on another machine's clock.
-        self._add_fix(message, self._loop.newest.time if self._loop.newest else 0.0, "initialpose")
+        self._add_fix(message, self._loop.time, "initialpose")
 
     def _add_fix(self, message: Any, stamp: float, kind: str) -> None:
         pose, covariance = read_pose(message.pose.pose), read_covariance(message.pose.covariance)

@@ -70,14 +70,23 @@ class Robot:
     Time runs `speedup` times faster than real, or slower if the SLAM's answers fall behind.
     """
 
-    def __init__(self, ros, seed=0, speedup=5.0, prefix="", start=(0j, 0.0), odometry=(0j, 0.0)):
+    def __init__(
+        self,
+        ros,
+        seed=0,
+        speedup=5.0,
+        prefix="",
+        start=(0j, 0.0),
+        odometry=(0j, 0.0),
+        spoil=np.asarray,
+    ):
         self.ros, self.field, self.rng = ros, Field(seed), np.random.default_rng(seed)
         self.period, self.speedup = 0.05, speedup
         self.position, self.heading = start
         self.odometry = odometry
         self.time, self.distance = 100.0, 0.0
         self.history = {}  # by stamp: the true position and heading, and the odometry
-        self.spoil = lambda reading: reading  # µT in, µT or None out
+        self.spoil = spoil  # µT in, µT or None out
         self.silent, self.reading_lead = False, 0.0
         self.poses = ros.listen(PoseWithCovarianceStamped, f"{prefix}pose")
         self.goals = ros.listen(PoseStamped, f"{prefix}goal_pose")

@@ -12,6 +12,7 @@ from geometry_msgs.msg import (
     TwistStamped,
 )
 from other_robot import LATCHED, ROOM
+from rclpy.duration import Duration
 from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Header, String
 from test_transforms import link
@@ -34,9 +35,12 @@ class Cockpit:
             "pose": PoseWithCovarianceStamped(header=header),
             "explore/status": String(data="exploring"),
         }
-        self._publishers = {}
+        self._publishers, self.pose_age = {}, Duration()
 
     def send(self):
+        if "pose" in self.sending:
+            stamp = self.ros.node.get_clock().now() - self.pose_age
+            self.sending["pose"].header.stamp = stamp.to_msg()
         for topic, message in self.sending.items():
             if topic not in self._publishers:
                 self._publishers[topic] = self.ros.publisher(type(message), topic, LATCHED)
@@ -73,6 +77,9 @@ def test_it_stops_for_each_hazard_and_at_shutdown(ros):
         cockpit.expect(0, reason)
         cockpit.sending[topic] = message
         cockpit.expect(0.25, "following")
+    cockpit.pose_age = Duration(seconds=2)
+    cockpit.expect(0, "stale")
+    cockpit.pose_age = Duration()
     for distance in (0.25, -math.inf):
         cockpit.sending["scan"] = scan_with(0, distance)
         cockpit.expect(0, "obstacle")

@@ -64,7 +64,7 @@ def test_each_run_saves_at_its_signal_and_leaves_the_others_alone(ros, tmp_path)
     assert "nothing to save" in ros.call("slam_node/save_map").message
     assert ros.stop(idle) == 0
     assert not list(folder.iterdir())
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         slam = ros.start("slam_node", {"map_folder": str(folder), "autosave_interval": 3600.0})
         Robot(ros).drive(1.5 + 0j)
         assert saved(folder) == list(contents)

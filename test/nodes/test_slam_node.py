@@ -85,6 +85,15 @@ def test_stamps_of_two_clocks_are_named_once(ros):
     assert slam.output.count("behind the odometry") == 1
 
 
+def test_what_is_wrong_with_the_readings_reaches_the_log_and_the_diagnostics(ros):
+    slam = ros.start("slam_node")
+    robot = Robot(ros, spoil=lambda reading: reading * 1e6)
+    robot.wait_for(lambda: "microtesla" in slam.output)
+    robot.spoil = np.zeros_like
+    robot.wait_for(lambda: "zero" in ros.health_text("slam_node") and "zero" in slam.output)
+    assert fresh_count(robot, "readings all zero") > 0
+
+
 def test_late_and_repeated_messages_and_a_dropout_do_no_harm(ros):
     class Stuttering(Robot):
         def publish(self):
