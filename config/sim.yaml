@@ -1,5 +1,9 @@
 # The simulated room of sim.launch.py and gp-explorer demo. robot.yaml lists the other settings.
 
+/**:
+  ros__parameters:
+    use_sim_time: true
+
 /**/magnetometer_node:
   ros__parameters:
     # Source of the readings. One of: serial, i2c, iio, topic, simulated.

@@ -21,7 +21,11 @@ _ROBOT_HEAD = """\
 # Every setting of a real robot, at its default. Copy this file, keep the lines that you change,
 # and pass it as params_file:= to a launch file or as --config to a command."""
 _SIM_HEAD = """\
-# The simulated room of sim.launch.py and gp-explorer demo. robot.yaml lists the other settings."""
+# The simulated room of sim.launch.py and gp-explorer demo. robot.yaml lists the other settings.
+
+/**:
+  ros__parameters:
+    use_sim_time: true"""
 _PAGE_HEAD = """\
 # Parameters
 
