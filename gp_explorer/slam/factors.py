@@ -14,6 +14,7 @@ from gp_explorer.slam.sensor_model import Observation
 
 _FIELD_VARIABLES = cal.MEAN_FIELD.stop
 _BATCH = 256  # keeps the batched matrices in the processor's cache
+_Prediction = tuple[Array, Observation, Predictor, Array]  # with the neighbours' anomalies
 
 
 def _with_shared(own: Array, shared: Array) -> Array:
@@ -46,6 +47,7 @@ class MagneticFactors(Factors):
         )
         self._given = [rows[name][sets] for name in ("reading", "twist", "raw", "odometer")]
         self._present, self._hyperparameters = present, hyperparameters
+        self._last: tuple[slice, Array, _Prediction] | None = None
 
     def residuals(self, values: Array) -> Array:
         return np.concatenate([self._predict(values, batch)[0] for batch in self._batches()])
@@ -58,7 +60,10 @@ class MagneticFactors(Factors):
     def _batches(self) -> list[slice]:
         return [slice(start, start + _BATCH) for start in range(0, len(self.indices), _BATCH)]
 
-    def _predict(self, values: Array, batch: slice) -> tuple[Array, Observation, Predictor, Array]:
+    def _predict(self, values: Array, batch: slice) -> _Prediction:
+        # The optimiser linearises where it has just taken the cost.
+        if self._last and self._last[0] == batch and np.array_equal(self._last[1], values[batch]):
+            return self._last[2]
         calibration = values[0, -_FIELD_VARIABLES:]
         readings, twists, raw, travel = (given[batch] for given in self._given)
         poses = values[batch, :-_FIELD_VARIABLES].reshape(readings.shape)
@@ -67,7 +72,9 @@ class MagneticFactors(Factors):
         anomalies = seen.values - calibration[cal.MEAN_FIELD]
         known = anomalies[:, :-1]
         predictor.solve(known)
-        return anomalies[:, -1] - predictor.mean(known), seen, predictor, known
+        prediction = anomalies[:, -1] - predictor.mean(known), seen, predictor, known
+        self._last = batch, values[batch].copy(), prediction
+        return prediction
 
     def _linearize(self, values: Array, batch: slice) -> tuple[Array, Array]:
         residuals, seen, predictor, known = self._predict(values, batch)

@@ -22,6 +22,7 @@ from gp_explorer.slam.graph import (
     RelativePoses,
     UnconstrainedError,
 )
+from gp_explorer.slam.graph.normal import Elimination
 
 HEADING = [False, False, True]
 
@@ -173,6 +174,26 @@ def test_the_cost_never_rises_from_a_wild_start(rng):
     assert np.all(np.diff(costs) <= 0)
     assert graph.optimize(500).converged
     assert graph.cost() < 1e-3 * costs[0]
+
+
+def test_a_tangled_graph_reuses_its_factorisation_and_reaches_the_same_optimum(rng, monkeypatch):
+    truth, pairs = circle(500), rng.integers(500, size=(2, 2500))
+    measured = between(*truth[pairs]) + rng.normal(0, 0.02, (2500, 3))
+    (afresh, _), (reusing, poses) = graphs = [
+        chain(truth, truth + 0.05 * np.sin(9 * truth)) for _ in "ab"
+    ]
+    for graph, _ in graphs:
+        graph.fix(poses[0])
+        graph.add(RelativePoses(*poses[pairs], measured, deviation=0.02))
+    for _ in range(6):
+        afresh.optimize(max_iterations=1)
+
+    calls, factorize = [], Elimination.factorize
+    monkeypatch.setattr(Elimination, "factorize", lambda *a: calls.append(1) or factorize(*a))
+    assert reusing.optimize(tolerance=1e-12).iterations > 2 * len(calls)
+    np.testing.assert_allclose(
+        pose_difference(reusing.state[poses], afresh.state[poses]), 0, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("count", [2, 30, 5000])

@@ -1,10 +1,12 @@
 """Variables, factors, and their most probable state."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from gp_explorer.arrays import Array
 from gp_explorer.errors import GpExplorerError
@@ -18,6 +20,7 @@ FactorsT = TypeVar("FactorsT", bound=Factors)
 # Damping is a fraction of each unknown's own curvature. At the most, a step is too short to matter.
 _FIRST_DAMPING, _MOST_DAMPING = 1e-6, 1e6
 _NO_COST = 1e-20
+_DOUBTFUL_STEPS = 2  # taken from a singular start before the graph itself is blamed
 
 
 class UnconstrainedError(GpExplorerError):
@@ -44,7 +47,7 @@ class FactorGraph:
         self._fixed = np.empty(0, dtype=bool)
         self._names: list[tuple[int, str, tuple[int, ...]]] = []  # first index, name, shape
         self._elimination: Elimination | None = None
-        self._solved: Linearized | None = None  # the last step's, until the graph changes
+        self._solved: Linearized | None = None  # the last one factorised, until the graph changes
 
     def add_variables(
         self,
@@ -100,7 +103,7 @@ class FactorGraph:
         Gaussian graph takes one step. The cost never rises. `check=False` saves the test that the
         graph is fully constrained, where priors ensure it.
         """
-        start = self.state
+        start, self._solved = self.state, None
         cost = initial_cost = self.cost()
         if not np.isfinite(cost):
             raise GpExplorerError("the graph's cost is not finite at its initial state")
@@ -108,21 +111,27 @@ class FactorGraph:
         iterations, converged, doubtful = 0, bool(self._fixed.all()), False
         damping = LEAST_DAMPING
         while iterations < max_iterations and not converged:
-            self._solved = None  # frees the last factorisation before the next is made
-            system = self._solved = self._linearized()
-            if check and not iterations and system.free_column() is not None:
-                # Only this start may be degenerate, as with all landmarks at one point.
-                doubtful, damping = True, _FIRST_DAMPING
-            previous, iterations = cost, iterations + 1
-            while damping <= _MOST_DAMPING:
+            system = self._linearized()
+            if check and (doubtful or not iterations):
+                # Only the start may be degenerate, as with all landmarks at one point.
+                doubtful = system.free_column() is not None
+                if doubtful and iterations == _DOUBTFUL_STEPS:
+                    break
+                damping = _FIRST_DAMPING if doubtful else LEAST_DAMPING
+            previous = cost
+            if self._solved and (step := system.step_from(self._solved)) is not None:
+                cost = self._advance(step, cost)[1]
+            while cost == previous and damping <= _MOST_DAMPING:
+                self._solved = system  # frees the last factorisation before the next is made
                 step = system.step(damping, polish=one_step)
                 # Shortening a step costs far less than factorising again with more damping.
                 fraction, cost = self._advance(step, cost)
                 if fraction == 1:
-                    damping = max(damping / 10, _FIRST_DAMPING if doubtful else LEAST_DAMPING)
+                    damping = max(damping / 10, LEAST_DAMPING)
                 if fraction or -system.gradient @ step / 2 <= tolerance * cost + _NO_COST:
                     break
                 damping = max(damping * 100, _FIRST_DAMPING)
+            iterations += 1
             converged = one_step or previous - cost <= tolerance * previous + _NO_COST
         if doubtful and (column := self._linearized().free_column()) is not None:
             self.state, self._solved = start, None
@@ -159,12 +168,8 @@ class FactorGraph:
         draws = np.where(self._fixed[:, None], errors, 0.0)
         if not self._fixed.all():
             system = self._solved or self._constrained()
-            misfits = [
-                rng.standard_normal((*jacobians.shape[:2], draws.shape[1]))
-                - jacobians @ draws[batch.indices]
-                for batch, jacobians in zip(self._batches(), system.jacobians, strict=True)
-            ]
-            draws[~self._fixed] = system.solve(system.pulled(misfits))
+            noise = rng.standard_normal((system.jacobian.shape[0], draws.shape[1]))
+            draws[~self._fixed] = system.solve(system.pulled(noise - system.jacobian @ draws))
         return draws
 
     def _batches(self) -> list[Factors]:
@@ -177,11 +182,12 @@ class FactorGraph:
 
     def _linearized(self) -> Linearized:
         column_of, size = self._columns(), int((~self._fixed).sum())
-        batches = [batch.weighted(self.state) for batch in self._batches()]
+        batches = self._batches()
         if not batches:
             raise UnconstrainedError("the factor graph is not constrained: it has no factors")
-        columns = [column_of[batch.indices] for batch in self._batches()]
-        heights = [residuals.shape[1] for residuals, _ in batches]
+        residuals, blocks = zip(*(batch.weighted(self.state) for batch in batches), strict=True)
+        columns = [column_of[batch.indices] for batch in batches]
+        heights = [part.shape[1] for part in residuals]
         plan = self._elimination
         if not (
             plan
@@ -189,7 +195,14 @@ class FactorGraph:
             and all(map(np.array_equal, plan.columns, columns))
         ):
             plan = self._elimination = Elimination(columns, heights, size)
-        return Linearized(plan, batches)
+        rows = [
+            np.repeat(batch.indices.astype(np.int32), height, axis=0)
+            for batch, height in zip(batches, heights, strict=True)
+        ]
+        starts = _joined([np.zeros(1, int), *(np.full(len(r), r.shape[1]) for r in rows)]).cumsum()
+        shape = len(starts) - 1, len(self.state)
+        jacobian = sparse.csr_matrix((_joined(blocks), _joined(rows), starts), shape)
+        return Linearized(plan, _joined(residuals), jacobian, ~self._fixed)
 
     def _advance(self, step: Array, cost: float) -> tuple[float, float]:
         """Take the longest part of a step that lowers the cost. Returns the part and the cost."""
@@ -218,3 +231,7 @@ class FactorGraph:
             f"the factor graph is not fully constrained: {name}{place} can change at no cost; "
             "add a prior or another factor, or hold a variable fixed"
         )
+
+
+def _joined(parts: Sequence[Array]) -> Array:
+    return np.concatenate([part.ravel() for part in parts])

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 
 from gp_explorer.arrays import Array
 from gp_explorer.errors import GpExplorerError
@@ -10,20 +11,23 @@ from gp_explorer.slam.graph.normal import Elimination
 
 LEAST_DAMPING = 1e-14  # keeps rounding from making a singular system indefinite
 _FLAT = 1e-19  # the relative curvature below which a direction counts as free
+_UNGAINED = 1e-3  # the part of its gain that an inexact step may leave
+_FEWEST_SOLVES = 8  # a factorisation that is worth fewer is better made afresh
 
 
 class Linearized:
-    """Takes each batch's residuals (m, r) and Jacobians (m, r, c), in the plan's order."""
+    """The Jacobian has a column for every variable. Steps are over the `free` ones alone."""
 
-    def __init__(self, plan: Elimination, batches: list[tuple[Array, Array]]) -> None:
-        self._plan = plan
-        self.jacobians = [jacobians for _, jacobians in batches]
-        self.gradient = self.pulled([residuals[..., None] for residuals, _ in batches])[:, 0]
-        squares = [np.einsum("mrc,mrc->mc", part, part)[..., None] for part in self.jacobians]
-        curvature = self._summed(squares)[:, 0]  # JᵀJ's diagonal
+    def __init__(
+        self, plan: Elimination, residuals: Array, jacobian: sparse.csr_matrix, free: Array
+    ) -> None:
+        self._plan, self.jacobian, self._free = plan, jacobian, free
+        self._transposed = jacobian.T
+        self.gradient = self.pulled(residuals)
+        curvature = np.bincount(jacobian.indices, jacobian.data**2, len(free))[free]
         if not np.isfinite(curvature).all():
             raise GpExplorerError("a factor's Jacobian is not finite")
-        self._curvature = np.where(curvature > 0, curvature, 1.0)
+        self._curvature = np.where(curvature > 0, curvature, 1.0)  # JᵀJ's diagonal
         self._solvers: dict[float, Callable[[Array], Array]] = {}
 
     def solve(self, right: Array, damping: float = LEAST_DAMPING) -> Array:
@@ -33,7 +37,7 @@ class Linearized:
             self._solvers.clear()
             try:
                 diagonal = tried * self._curvature
-                self._solvers[damping] = self._plan.factorize(self.jacobians, diagonal)
+                self._solvers[damping] = self._plan.factorize(self.jacobian.data, diagonal)
             except np.linalg.LinAlgError:
                 tried *= 10
         return self._solvers[damping](right)
@@ -42,8 +46,30 @@ class Linearized:
         """The Gauss-Newton step. `polish` adds a round of iterative refinement."""
         step = self.solve(-self.gradient, damping)
         if polish:
-            step -= self.solve(self.gradient + self.pulled(self._changes(step))[:, 0], damping)
+            step -= self.solve(self.gradient + self.pulled(self._change(step)), damping)
         return step
+
+    def step_from(self, earlier: "Linearized") -> Array | None:
+        """The undamped step by conjugate gradients, preconditioned by an earlier factorisation.
+
+        None where that would cost more than a new one.
+        """
+        if self._plan.solves < _FEWEST_SOLVES or LEAST_DAMPING not in earlier._solvers:
+            return None
+        step, remainder = np.zeros_like(self.gradient), -self.gradient
+        direction = earlier.solve(remainder)
+        left, gained = remainder @ direction, 0.0
+        for _ in range(self._plan.solves):
+            if left <= _UNGAINED * gained:
+                return step
+            change = self._change(direction)
+            length = left / (change @ change)
+            step, gained = step + length * direction, gained + length * left
+            remainder = remainder - length * self.pulled(change)
+            scaled, before = earlier.solve(remainder), left
+            left = remainder @ scaled
+            direction = scaled + left / before * direction
+        return None
 
     def free_column(self) -> int | None:
         """An unknown that can move, with others, without changing any residual."""
@@ -54,26 +80,16 @@ class Linearized:
         for _ in range(3):
             direction = self.solve(curvature * direction)
             direction /= np.sqrt(curvature @ direction**2)
-        if sum(np.sum(change**2) for change in self._changes(direction)) > _FLAT:
+        if np.sum(self._change(direction) ** 2) > _FLAT:
             return None
         return int(np.argmax(curvature * direction**2))
 
-    def pulled(self, residuals: list[Array]) -> Array:
-        """Jᵀ times s vectors, given by batch as (m, r, s)."""
-        pairs = zip(self.jacobians, residuals, strict=True)
-        return self._summed([jacobians.swapaxes(1, 2) @ part for jacobians, part in pairs])
+    def pulled(self, residuals: Array) -> Array:
+        """Jᵀ times residuals (rows,) or (rows, s), at the free variables."""
+        return (self._transposed @ residuals)[self._free]
 
-    def _changes(self, step: Array) -> list[Array]:
-        """J times a step, by batch as (m, r, 1)."""
-        padded = np.append(step, 0.0)[:, None]
-        pairs = zip(self.jacobians, self._plan.columns, strict=True)
-        return [jacobians @ padded[columns] for jacobians, columns in pairs]
-
-    def _summed(self, entries: list[Array]) -> Array:
-        """Add up entries (m, c, s) by their unknown."""
-        count = entries[0].shape[-1]
-        total = np.zeros((self._plan.size + 1) * count)
-        for columns, values in zip(self._plan.columns, entries, strict=True):
-            cells = columns[..., None] * count + np.arange(count)
-            total += np.bincount(cells.ravel(), values.ravel(), len(total))
-        return total.reshape(-1, count)[:-1]
+    def _change(self, step: Array) -> Array:
+        """J times a step."""
+        whole = np.zeros(len(self._free))
+        whole[self._free] = step
+        return self.jacobian @ whole

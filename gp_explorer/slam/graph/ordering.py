@@ -11,7 +11,7 @@ from gp_explorer.arrays import Array
 
 # What a block costs beside its arithmetic, in multiplications: its calls, and each entry of the
 # update that it hands to its parent.
-_BLOCK_COST, _ENTRY_COST = 2e5, 80.0
+_BLOCK_COST, _ENTRY_COST = 8e5, 30.0
 _DENSE_SIZE = 450  # up to here, finding an order costs more than it saves
 
 
@@ -66,15 +66,16 @@ def _blocks_of_nodes(adjacency: sparse.spmatrix, weights: Array) -> Array:
 def _merged(parents: list[int], widths: list[float], borders: list[float]) -> list[int]:
     """Each node's block, named by its top node. A block joins its parent where that is cheaper."""
     count = len(parents)
-    tops = list(range(count))
+    tops, waste = list(range(count)), [0.0] * count
     for node, parent in enumerate(parents):
         if parent < count:
             width, border = widths[node], borders[node]
             grown = widths[parent] + borders[parent]
-            added_work = width * (grown - border) * (grown + border + width)
-            if added_work < _BLOCK_COST + _ENTRY_COST * border**2:
+            wasted = waste[node] + width * (grown - border) * (grown + border + width)
+            if wasted < _BLOCK_COST + _ENTRY_COST * border**2:
                 tops[node] = parent
                 widths[parent] += width
+                waste[parent] += wasted
     for node in reversed(range(count)):
         tops[node] = tops[tops[node]]
     return tops
