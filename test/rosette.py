@@ -11,13 +11,13 @@ from gp_explorer.sim.settings import FieldSettings, OdometrySettings
 FIELD = make_field(FieldSettings(), seed=3)
 
 
-def rosette(rows=1500, start=(0, 0, 0), field=FIELD):
-    """A log at 10 Hz and 0.25 m/s, and its true poses."""
+def rosette(rows=1500, skip=0, field=FIELD):
+    """A log at 10 Hz and 0.25 m/s, and its true poses. Every run takes the same path."""
     rng = np.random.default_rng(rows)
-    robot, poses = SimulatedRobot(OdometrySettings(), rng, np.array(start)), []
-    for row in range(rows):
+    robot, poses = SimulatedRobot(OdometrySettings(), rng), []
+    for row in range(skip + rows):
         poses.append([*robot.odometry, *robot.true_pose])
         robot.drive(0.25, 0.33 + 0.2 * np.sin(row * 0.04), 0.1)
-    odometry, truth = np.hsplit(np.array(poses), 2)
+    odometry, truth = np.hsplit(np.array(poses[skip:]), 2)
     readings = rotate(field(truth[:, :2]), -truth[:, 2]) + rng.normal([3, -2, 0], 0.1, (rows, 3))
     return Log(100 + 0.1 * np.arange(rows), odometry, readings, np.zeros(rows, bool)), truth

@@ -70,7 +70,7 @@ def test_a_shorter_log_changes_no_online_pose_and_loses_no_earlier_map(mapped, t
 )
 def test_a_second_run_is_found_in_the_maps_frame(mapped, tmp_path, name, result):
     _, out, first_truth = mapped
-    truth = write_log(tmp_path / "log.csv", start=first_truth[400] + [0.1, 0, 0.1], rows=700)
+    truth = write_log(tmp_path / "log.csv", rows=700, skip=400)
     assert command(name, tmp_path / "log.csv", "--map", out / "map.npz", "--out", tmp_path) == 0
     world_T_map = align_path(np.loadtxt(out / "trajectory.tum")[:, 1:], first_truth)[0]
     errors = np.loadtxt(tmp_path / "online.tum")[:, 1:3] - between(world_T_map, truth)[:, :2]

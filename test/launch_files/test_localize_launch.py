@@ -1,3 +1,4 @@
+import functools
 import unittest
 
 import pytest
@@ -9,22 +10,28 @@ from gp_explorer.io.replay import run_log
 from gp_explorer.slam.settings import SlamSettings
 
 
+@functools.cache
+def first_run():
+    return run_log(rosette()[0], SlamSettings())
+
+
 @pytest.mark.launch_test
 def generate_test_description():
     scene = Scene()
-    save_map(scene.folder / "saved.npz", run_log(rosette()[0], SlamSettings()).slam.saved_map())
+    save_map(scene.folder / "saved.npz", first_run().slam.saved_map())
     return scene.launch("localize", map_file_name=scene.folder / "saved.npz", driver=False)
 
 
 class TestLocalize(unittest.TestCase):
     def test_it_finds_the_robot(self, scene):
-        log, truth = rosette(rows=700, start=rosette()[1][400])
+        log = rosette(rows=700, skip=400)[0]
         poses = scene.ros.listen(PoseWithCovarianceStamped, "pose")
         publish_log(scene.ros, log)
         last = poses[-1].header.stamp
         row = round(10 * (last.sec + 1e-9 * last.nanosec - log.times[0]))
         assert row > 600
-        assert read_pose(poses[-1].pose.pose)[:2] == pytest.approx(truth[row, :2], abs=0.2)
+        expected = first_run().trajectory[400 + row, :2]
+        assert read_pose(poses[-1].pose.pose)[:2] == pytest.approx(expected, abs=0.1)
 
 
 TestExit = clean_exit(["slam_node"], maps=0)

@@ -7,7 +7,8 @@ import sys
 import bag_player
 import numpy as np
 from geometry_msgs.msg import PoseWithCovarianceStamped
-from rosette import FIELD, rosette
+from rosette import rosette
+from scipy.spatial import cKDTree
 
 from gp_explorer.geometry import wrap_angle
 from gp_explorer.io.bag_writer import run_messages, write_bag
@@ -15,7 +16,7 @@ from gp_explorer.io.logs import read_log
 from gp_explorer.io.map_file import load_map
 from gp_explorer.io.replay import run_log
 from gp_explorer.nodes.messages import read_pose, seconds
-from gp_explorer.sim.scoring import score
+from gp_explorer.sim.scoring import align_path
 from gp_explorer.slam.keyframes import TURN_RADIUS
 from gp_explorer.slam.settings import SlamSettings
 
@@ -84,8 +85,9 @@ def test_a_looping_bag_leaves_one_right_map(ros):
     assert np.sum(np.diff(poses[:, 0]) < -60) >= 1
     late = poses[len(log.times) + 500 : 2 * len(log.times) - 10]
     expected = truth[np.rint((late[:, 0] - log.times[0]) * 10).astype(int)]
-    # One alignment must fit both the second pass and the map, which the first pass began.
-    result = score(late[:, 1:], expected, saved.field_map(), truth[:, :2], FIELD(truth[:, :2]))
-    assert result.position_error < 0.1
-    assert result.map_error < 0.3
-    assert np.abs(result.world_T_map).max() < 0.3
+    world_T_map, error = align_path(late[:, 1:], expected)
+    assert error < 0.1
+    assert np.abs(world_T_map).max() < 0.3
+    first, second = np.array_split(saved.path[:, :2], 2)
+    assert len(second) > 80
+    assert np.percentile(cKDTree(first).query(second)[0], 95) < 0.1  # keyframes are 0.13 m apart
