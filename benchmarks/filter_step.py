@@ -17,19 +17,22 @@ from gp_explorer.sim.settings import OdometrySettings, SensorSettings, Simulatio
 from gp_explorer.slam.estimator import Slam
 from gp_explorer.slam.settings import SlamSettings
 
-SETTINGS = SlamSettings()
+DEFAULT_PARTICLES = SlamSettings().particles
 # The baseline learns no calibration, so the comparison's robot has random errors only.
 CALIBRATED = SimulationSettings(
     sensor=SensorSettings(hard_iron=(0, 0, 0)), odometry=OdometrySettings(0, 1)
 )
 SIDE, DISTANCE, SEEDS = 12.0, 150.0, (11, 12, 13)
+# By number of particles: the baseline's frequency cutoffs and reading noises (µT).
+BASELINES = {DEFAULT_PARTICLES: [(3.0, 1.0), (4.3, 0.3), (4.3, 1.0)], 512: [(4.3, 1.0)]}
 
 
 class Drive:
     """Feeds a log to the SLAM, and keeps the processor time of each keyframe's filter step."""
 
-    def __init__(self, log: Log, seed: int) -> None:
-        self.log, self.slam = log, Slam(SETTINGS, np.random.default_rng(seed))
+    def __init__(self, log: Log, seed: int, particles: int = DEFAULT_PARTICLES) -> None:
+        self.log = log
+        self.slam = Slam(SlamSettings(particles=particles), np.random.default_rng(seed))
         self.rows: list[int] = []
         self.poses: list[Array] = []
         self.seconds: list[float] = []
@@ -47,11 +50,11 @@ class Drive:
         self._next = stop
 
 
-def baseline(log: Log, rows: list[int], cutoff: float, noise: float, seed: int) -> tuple:
+def baseline(log: Log, rows: list[int], count: int, cutoff: float, noise: float) -> tuple:
     """Its size, seconds a step and online poses, given the true hyperparameters and noises."""
-    field, errors, rng = CALIBRATED.field, CALIBRATED.odometry, np.random.default_rng(seed)
+    field, errors, rng = CALIBRATED.field, CALIBRATED.odometry, np.random.default_rng(0)
     particles = ReducedRankFilter(
-        SIDE, field.deviation, field.length_scale, cutoff, noise, SETTINGS.particles, rng
+        SIDE, field.deviation, field.length_scale, cutoff, noise, count, rng
     )
     steps = between(log.odometry[[0, *rows[:-1]]], log.odometry[rows])
     variances = np.abs(steps[:, :1]) * np.square([errors.distance_noise, 0, errors.heading_noise])
@@ -61,11 +64,11 @@ def baseline(log: Log, rows: list[int], cutoff: float, noise: float, seed: int) 
     return particles.size, seconds / len(rows), poses
 
 
-def comparison() -> Iterator[tuple[str, ...]]:
+def comparison(particles: int, baselines: list[tuple[float, float]]) -> Iterator[tuple[str, ...]]:
     runs = []
     for seed in SEEDS:
         log, truth = wander(SIDE, DISTANCE, seed, CALIBRATED)
-        drive = Drive(log, seed)
+        drive = Drive(log, seed, particles)
         total = timed(lambda drive=drive: drive.until(len(drive.log.times)))[0]
         runs.append((drive, truth[drive.rows], total / len(drive.rows)))
     step = np.mean([np.mean(drive.seconds) for drive, _, _ in runs])
@@ -81,8 +84,10 @@ def comparison() -> Iterator[tuple[str, ...]]:
     yield line("gp_explorer, the filter step", step, online)
     yield line("gp_explorer, with its share of the graph", np.mean([r[2] for r in runs]), online)
     yield line("Odometry", None, [drive.log.odometry[drive.rows] for drive, _, _ in runs])
-    for cutoff, noise in itertools.product((3.0, 4.3), (0.3, 1.0)):
-        results = [baseline(drive.log, drive.rows, cutoff, noise, 0) for drive, _, _ in runs]
+    for cutoff, noise in baselines:
+        results = [
+            baseline(drive.log, drive.rows, particles, cutoff, noise) for drive, _, _ in runs
+        ]
         sizes, seconds, paths = zip(*results, strict=True)
         share = 1 - np.exp(-(cutoff**2) / 4)
         name = f"Reduced rank, {sizes[0]} functions ({share:.0%} of the variance), noise {noise} µT"
@@ -106,11 +111,12 @@ def growth() -> Iterator[tuple[str, ...]]:
 
 
 if __name__ == "__main__":
-    print_table(
-        f"{SETTINGS.particles} particles, {DISTANCE:.0f} m on a {SIDE:.0f} m by {SIDE:.0f} m floor",
-        ["Filter", "Step, ms", "Ratio", "Online RMS error of each seed, m"],
-        comparison(),
-    )
+    for count, tried in BASELINES.items():
+        print_table(
+            f"{count} particles, {DISTANCE:.0f} m on a {SIDE:.0f} m by {SIDE:.0f} m floor",
+            ["Filter", "Step, ms", "Ratio", "Online RMS error of each seed, m"],
+            comparison(count, tried),
+        )
     print_table(
         "The steps of the next 60 m, on a 100 m by 100 m floor",
         ["After", "Mean, ms", "99th percentile, ms", "Ratio"],
