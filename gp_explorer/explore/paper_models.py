@@ -1,0 +1,90 @@
+"""The paper's motion and sensor models (section IV-A), in metres.
+
+An action is `(turn, distance)`: the robot turns, then drives straight.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gp_explorer.arrays import Array
+from gp_explorer.field.kernels import Hyperparameters
+from gp_explorer.field.means import Mean
+from gp_explorer.field.predictor import Predictor
+from gp_explorer.geometry import from_complex, rotate, to_complex, wrap_angle
+
+
+@dataclass(frozen=True)
+class MotionNoise:
+    """The square roots of φ₁ to φ₄."""
+
+    turn_from_turn: float = 0.08
+    turn_from_distance: float = 0.05  # rad/m
+    distance_from_distance: float = 0.05
+    distance_from_turn: float = 0.008  # m/rad
+
+    def deviations(self, actions: Array) -> Array:
+        """σr and σt (..., 2) of actions (..., 2)."""
+        by_turn = [self.turn_from_turn, self.distance_from_turn]
+        by_distance = [self.turn_from_distance, self.distance_from_distance]
+        return np.hypot(actions[..., :1] * by_turn, actions[..., 1:] * by_distance)
+
+
+def action_to(pose: Array, points: Array) -> Array:
+    """The actions (..., 2) that lead from a pose to points (..., 2)."""
+    offset = to_complex(points) - to_complex(pose)
+    return np.stack([wrap_angle(np.angle(offset) - pose[2]), np.abs(offset)], axis=-1)
+
+
+def move(poses: Array, actions: Array) -> Array:
+    """The poses (..., 3) after exact actions."""
+    heading = poses[..., 2] + actions[..., 0]
+    position = to_complex(poses) + actions[..., 1] * np.exp(1j * heading)
+    return from_complex(position, wrap_angle(heading))
+
+
+@dataclass(frozen=True)
+class ReadingModel:
+    """Equation 26: three Gaussian processes about a mean, seen through `calibration @ R(θ)`."""
+
+    hyperparameters: Hyperparameters
+    mean: Mean
+    calibration: Array = field(default_factory=lambda: np.eye(3))
+
+    def to_sensor(self, values: Array, headings: Array) -> Array:
+        """What the sensor shows (..., 3) of field values in the world's axes."""
+        return rotate(values, -headings) @ self.calibration.T
+
+    def to_world(self, readings: Array, headings: Array) -> Array:
+        """The inverse of `to_sensor`."""
+        values = readings @ np.linalg.inv(self.calibration).T
+        shape = np.broadcast_shapes(values.shape, (*np.shape(headings), 3))
+        return rotate(np.broadcast_to(values, shape), headings)
+
+    def anomalies(self, poses: Array, readings: Array) -> Array:
+        """Readings (..., 3) in the world's axes, less the mean function."""
+        return self.to_world(readings, poses[..., 2]) - self.mean(poses[..., :2])
+
+    def linearise(
+        self, poses: Array, readings: Array, present: Array | None = None
+    ) -> tuple[Array, Array, Array]:
+        """Predict the reading at the last of poses (b, k + 1, 3) from readings (b, k, 3).
+
+        Returns:
+            The mean (b, 3) of equation 25 and its Jacobian H (b, 3, k + 1, 3) by every pose, in
+            the robot's axes, where the noise is alike in all three; and that variance (b,).
+        """
+        sites, heading = poses[..., :2], poses[:, -1, 2]
+        predictor = Predictor(self.hyperparameters, sites, present=present)
+        values, prior = self.to_world(readings, poses[:, :-1, 2]), self.mean(sites)
+        anomalies = values - prior[:, :-1]
+        jacobian = np.zeros((*poses.shape, 3))  # (b, pose, pose's component, field's component)
+        jacobian[:, :, :2] = np.moveaxis(predictor.site_jacobian(anomalies), 1, -1)
+        contrast = predictor.contrast[..., None]
+        jacobian[:, :, :2] += contrast[..., None] * self.mean.gradient(sites).swapaxes(-1, -2)
+        mean = prior[:, -1] + predictor.mean(anomalies)
+        # Turning a pose turns its value: by (-m₂, m₁, 0) for each radian.
+        values = np.concatenate([values, mean[:, None]], axis=1)
+        jacobian[:, :, 2, :2] = contrast * values[..., 1::-1] * [1, -1]
+        jacobian = np.moveaxis(rotate(jacobian, -heading[:, None, None]), -1, 1)
+        return rotate(mean, -heading), jacobian, predictor.variance
