@@ -62,6 +62,17 @@ class Hyperparameters:
         gaps = travel[..., :, None] - travel[..., None, :]
         return Kernel("rational_quadratic", self.track_variance, self.track_length)(gaps * gaps)
 
+    def describe(self) -> dict[str, str | float]:
+        """The values under the names and in the units of their settings."""
+        return {
+            "kernel": self.kernel.name,
+            "deviation": self.kernel.variance**0.5,
+            "length_scale": self.kernel.length_scale,
+            "noise": self.noise_variance**0.5,
+            "track_error": self.track_variance**0.5,
+            "track_length": self.track_length,
+        }
+
     def with_slack(self, part: float) -> "Hyperparameters":
         """With a track error of at least this part of the field's deviation.
 

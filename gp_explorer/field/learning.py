@@ -6,11 +6,10 @@ import numpy as np
 
 from gp_explorer.arrays import Array
 from gp_explorer.field.kernels import Hyperparameters, Kernel
-from gp_explorer.field.likelihood import X
 
 # Prior deviations of the logarithms. Until a track is revisited, nothing tells its error from the
 # field, so the prior holds that error near its guess.
-_PRIOR_SPREAD = np.array([1.0, 0.4, 0.7, X("PTE", 0.3), X("PTL", 0.2)])
+_PRIOR_SPREAD = np.array([1.0, 0.4, 0.7, 0.3, 0.2])
 _LEAST_NOISE = 0.02  # µT; keeps the covariances well conditioned on noise-free input
 _DIFFERENCE = 1e-4
 _LONGEST_STEP = 0.7
@@ -32,7 +31,6 @@ def _from_logarithms(name: str, logarithms: Array) -> Hyperparameters:
     deviation, length, noise, part, track_length = np.exp(logarithms).tolist()
     kernel = Kernel(name, deviation**2, length)
     noise = max(noise, _LEAST_NOISE, 1e-3 * deviation)
-    part = max(part, X("FLOOR", 0))
     return Hyperparameters(kernel, noise**2, (part * deviation) ** 2, track_length)
 
 

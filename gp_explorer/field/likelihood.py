@@ -1,7 +1,6 @@
 """How probable a reading is, given its neighbours."""
 
-import os
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,13 +8,8 @@ from gp_explorer.arrays import Array
 from gp_explorer.field.kernels import Hyperparameters
 from gp_explorer.field.predictor import Predictor
 
-
-def X(name, default):
-    return float(os.environ.get(name, default))
-
-
-DEGREES_OF_FREEDOM = X("NU", 5.0)  # of Student's t
-_ROUGHNESS_PRIOR = X("RP", 8.0)  # the global amplitude weighs as much as this many local values
+DEGREES_OF_FREEDOM = 5.0  # of Student's t
+_ROUGHNESS_PRIOR = 8.0  # the global amplitude weighs as much as this many local values
 
 
 def surprise(squared_error: Array, variance: Array) -> Array:
@@ -24,8 +18,7 @@ def surprise(squared_error: Array, variance: Array) -> Array:
     return (DEGREES_OF_FREEDOM + 3) / 2 * np.log1p(scaled) + 1.5 * np.log(variance)
 
 
-@dataclass(frozen=True)
-class Innovation:
+class Innovation(NamedTuple):
     """A batch of readings, each less its prediction."""
 
     error: Array  # (..., 3), µT

@@ -1,21 +1,22 @@
 """The SLAM as the node, the commands and the simulator use it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gp_explorer.arrays import Array
 from gp_explorer.errors import GpExplorerError
-from gp_explorer.field.likelihood import X
 from gp_explorer.field.map import FieldMap
-from gp_explorer.geometry import between, compose, inverse, rotate, to_complex, wrap_angle
+from gp_explorer.geometry import between, compose, inverse, rotate, to_complex
 from gp_explorer.slam import calibration as cal
 from gp_explorer.slam.belief import Belief, belief_of
 from gp_explorer.slam.calibration import calibration_prior
+from gp_explorer.slam.estimate import Estimate, poses_between
 from gp_explorer.slam.keyframes import Keyframe, KeyframeGate
 from gp_explorer.slam.motion_model import step_deviation
 from gp_explorer.slam.neighbours import ANCHOR_SPACING
+from gp_explorer.slam.offset_steps import OffsetSteps
 from gp_explorer.slam.particle_filter import ParticleFilter
 from gp_explorer.slam.refinement import Correction, Job, refine
 from gp_explorer.slam.saved_map import SavedMap
@@ -23,26 +24,11 @@ from gp_explorer.slam.settings import SlamSettings
 from gp_explorer.slam.track import DRAWS, UNKNOWN_STEP, Table, Track
 
 _GAP_DEVIATION = np.array([0.1, 0.1, 0.1])  # of the motion lost in a gap, m and rad
-_FULL_GROWTH = X(
-    "GROW", 1.4
-)  # so that all full refinements together cost in proportion to the path
+_FULL_GROWTH = 1.4  # of the path between full refinements, which keeps their total cost linear
 _LOCALIZATION_MEMORY = 512  # keyframes
 _RUN_SEPARATION = 1000.0  # m of odometer, so that two runs share no track error
-_FINAL_ROUNDS = int(X("FR", 4))
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """Where the robot was at the newest keyframe."""
-
-    map_T_odom: Array  # (3,)
-    pose: Array  # (3,), map_T_base
-    covariance: Array  # (3, 3)
-    state: str  # "tracking", "searching" before the robot is first found, or "lost"
-
-    def pose_at(self, odom_T_base: Array) -> Array:
-        """The pose in the map for any odometry poses (..., 3) since."""
-        return compose(self.map_T_odom, odom_T_base)
+_LATER_SLACK = 0.05  # another day's readings disagree more than the mapping run's own did
+_FINAL_ROUNDS = 3
 
 
 class Slam:
@@ -57,13 +43,14 @@ class Slam:
             raise GpExplorerError("localization needs a saved map that holds readings")
         self._settings, self._rng = settings, rng
         self._gate = KeyframeGate(settings.update_min_d, settings.update_min_a)
+        self._offset_steps = OffsetSteps()
         centre, deviation = calibration_prior(settings, saved_map and saved_map.calibration)
         errors = deviation[:, None] * rng.standard_normal((cal.SIZE, DRAWS))
         self._track = Track(
             settings.field.hyperparameters(), centre.copy(), errors, centre, deviation
         )
         if saved_map is not None:
-            self._track.hyperparameters = saved_map.hyperparameters.with_slack(X("LS", 0.05))
+            self._track.hyperparameters = saved_map.hyperparameters.with_slack(_LATER_SLACK)
             self._track.keyframe_table = Table(saved_map.rows())
             self._track.frozen = len(saved_map.path)
             self._gate.odometer = float(saved_map.odometer.max()) + _RUN_SEPARATION
@@ -92,6 +79,8 @@ class Slam:
             if self._settings.known_poses and not self._track.frozen:
                 return False
             self._begin(odom_T_base)
+        if reading is not None:
+            reading = self._offset_steps.steady(odom_T_base, reading)
         keyframe = self._gate.add(time, odom_T_base, reading)
         if keyframe is not None:
             self._add(keyframe)
@@ -202,14 +191,7 @@ class Slam:
         rows = self._track.rows[self._track.frozen :]
         if not len(rows):
             return self.estimate.pose_at(odometry)
-        place = np.interp(odometer, rows["odometer"], np.arange(len(rows)))
-        first, second = (
-            compose(rows["pose"][row], between(rows["odometry"][row], odometry))
-            for row in (np.floor(place).astype(int), np.ceil(place).astype(int))
-        )
-        change = second - first
-        change[:, 2] = wrap_angle(change[:, 2])
-        return first + (place % 1)[:, None] * change
+        return poses_between(rows, odometer, odometry)
 
     def saved_map(self) -> SavedMap:
         """The map as it stands."""
@@ -233,20 +215,13 @@ class Slam:
 
     def summary(self) -> dict[str, Any]:
         """Figures for a report or for diagnostics."""
-        track, model = self._track, self._track.hyperparameters
+        track = self._track
         return {
             "state": self.estimate.state,
             "keyframes": len(track.rows) - track.frozen,
             "effective_sample_size": self._filter.effective_sample_size if self._filter else 0.0,
             "calibration": {name: track.calibration[at].tolist() for name, at in cal.NAMES.items()},
-            "hyperparameters": {
-                "kernel": model.kernel.name,
-                "deviation": model.kernel.variance**0.5,
-                "length_scale": model.kernel.length_scale,
-                "noise": model.noise_variance**0.5,
-                "track_error": model.track_variance**0.5,
-                "track_length": model.track_length,
-            },
+            "hyperparameters": track.hyperparameters.describe(),
         }
 
     def _mapped_rows(self) -> Array:

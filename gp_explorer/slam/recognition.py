@@ -11,9 +11,10 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from gp_explorer.arrays import Array
-from gp_explorer.field.likelihood import DEGREES_OF_FREEDOM, X, innovation, surprise
+from gp_explorer.field.likelihood import DEGREES_OF_FREEDOM, innovation, surprise
 from gp_explorer.field.predictor import Predictor
 from gp_explorer.geometry import (
+    between,
     compose,
     from_complex,
     pose_difference,
@@ -29,10 +30,10 @@ _FINALISTS = 6
 _MAP_NEIGHBOURS = 6
 _OWN_NEIGHBOURS = 3
 _DISTINCT = 0.5  # m between two proposals that are not the same place
-_SLACK = X("RS", 0.1)
+_SLACK = 0.1  # see `Hyperparameters.with_slack`
 _LEVEL_CHANGE = 0.5  # µT, the scale of a heavy-tailed prior
 _GATE = 25.0  # squared Mahalanobis distance
-_PRIOR_INFLATION = X("PI", 1.5)
+_PRIOR_INFLATION = 1.5  # of the graph's deviations
 _WANDER = np.array([0.04, 0.04, 0.01])  # m and rad for each metre of travel
 _LEAST_WANDER, _MOST_WANDER = np.array([0.15, 0.15, 0.1]), np.array([1.0, 1.0, 0.3])
 
@@ -50,10 +51,11 @@ class Match:
     """The best place for a stretch."""
 
     new_T_old: Array  # carries the stretch there
-    partner: int  # a row of the map near the stretch's middle
-    evidence: (
-        float  # log-likelihood ratio against the stretch being new ground, less the prior's cost
-    )
+    shift: float  # how far that moves its middle, m
+    row: int  # its middle
+    partner: int  # a row of the map near there
+    partner_T_row: Array
+    evidence: float  # log-likelihood ratio against new ground, less the prior's cost
     lead: float  # over the best other place
 
 
@@ -106,13 +108,17 @@ class Recogniser:
         scores = self._rough_evidence(transforms) - self._prior_cost(transforms, partners)
         finalists = self._distinct(transforms, scores)
         transforms = self._aligned(transforms[finalists])
-        middles = transform_points(transforms, self._track.rows["pose"][self.middle, :2])
-        partners = self._tree.query(middles)[1]
+        poses = self._track.rows["pose"]
+        moved = compose(transforms, poses[self.middle])
+        partners = self._tree.query(moved[:, :2])[1]
         scores = self.evidence(transforms).sum(axis=1)
         scores -= self._prior_cost(transforms, partners)
         best, *others = self._distinct(transforms, scores)
         lead = scores[best] - scores[others[0]] if others else np.inf
-        return Match(transforms[best], int(self._known[partners[best]]), scores[best], lead)
+        partner = int(self._known[partners[best]])
+        shift = float(np.abs(to_complex(moved[best] - poses[self.middle])))
+        relative = between(poses[partner], moved[best])
+        return Match(transforms[best], shift, self.middle, partner, relative, scores[best], lead)
 
     def _propose(self) -> tuple[Array, Array]:
         """Transforms (h, 3) that each put one probe on a reading like it, and those readings."""

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gp_explorer.arrays import Array
-from gp_explorer.field.likelihood import X
 from gp_explorer.geometry import compose, from_complex, to_complex
 from gp_explorer.slam.loop_closure import LoopCloser
 from gp_explorer.slam.settings import SlamSettings
 from gp_explorer.slam.smoother import Smoother
 from gp_explorer.slam.track import Table, Track
 
-_WINDOW = int(X("WIN", 64))  # rows that an ordinary refinement moves
+_WINDOW = 64  # rows that an ordinary refinement moves
 _FEWEST_TO_LEARN = 24  # readings
 
 
@@ -51,13 +50,8 @@ def refine(job: Job) -> Correction:
         _align_with_fixes(track)
     smoother = Smoother(track, start, settings, rng, calibrate=job.full)
     learn = job.full and settings.field.learn and not track.frozen
-    if job.full and X("ANN", 0):
-        for slack in [0.4, 0.2, 0.1] if job.rounds > 1 else [X("ANN", 0)]:
-            smoother.solve(2, slack=slack)
-    elif X("WANN", 0):
-        smoother.solve(1, slack=X("WANN", 0))
     for round_ in range(job.rounds):
-        smoother.solve(int(X("FIT", 2)) if job.full else int(X("WIT", 2)))
+        smoother.solve(2)
         if learn and round_ % 2 == 0 and track.rows["valid"].sum() >= _FEWEST_TO_LEARN:
             smoother.learn_hyperparameters()
     smoother.commit()

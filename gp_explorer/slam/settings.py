@@ -11,9 +11,9 @@ from gp_explorer.settings import Settings, group, setting
 class OdometrySettings(Settings):
     """The odometry's random errors, and how large its systematic ones may be."""
 
-    along: float = setting(0.015, "Noise along the robot, m per √m.", 0.0, 10.0)
+    along: float = setting(0.012, "Noise along the robot, m per √m.", 0.0, 10.0)
     across: float = setting(0.008, "Noise across the robot, m per √m.", 0.0, 10.0)
-    heading: float = setting(0.02, "Heading noise from travel, rad per √m.", 0.0, 10.0)
+    heading: float = setting(0.014, "Heading noise from travel, rad per √m.", 0.0, 10.0)
     turn: float = setting(0.05, "Heading noise from turning, rad per √rad.", 0.0, 10.0)
     position_walk: float = setting(0.0, "Position noise from time in motion, m per √s.", 0.0, 10.0)
     heading_walk: float = setting(0.0, "Heading noise from time in motion, rad per √s.", 0.0, 10.0)

@@ -1,6 +1,5 @@
 """The factor graph over the newest part of a track."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -13,12 +12,15 @@ from gp_explorer.slam import calibration as cal
 from gp_explorer.slam.factors import FixFactors, MagneticFactors, OdometryFactors
 from gp_explorer.slam.graph import FactorGraph, Factors, Priors, RelativePoses
 from gp_explorer.slam.neighbours import PREDECESSORS, REACH, choose_neighbours, link_limit
+from gp_explorer.slam.recognition import Match
 from gp_explorer.slam.settings import SlamSettings
 from gp_explorer.slam.track import DRAWS, Table, Track
 
+_AUTOMATIC_KERNELS = ("squared_exponential", "inverse_multiquadric")  # lightest and heaviest tail
+_BATCH = 512
 _LEARNING_SAMPLE = 400  # readings
 _OWN_PASS = 24  # rows; a link that reaches further back joins two passes
-_LOOP_DEVIATION = np.array([0.05, 0.05, 0.04])  # of a recognised pose, m and rad
+_MATCH_DEVIATION = np.array([0.05, 0.05, 0.04])  # of a recognised pose, m and rad
 
 
 class Smoother:
@@ -56,28 +58,29 @@ class Smoother:
         self,
         iterations: int = 1,
         sever: int | None = None,
-        loop: tuple[int, int, Array] | None = None,
+        match: Match | None = None,
         slack: float = 0.0,
     ) -> None:
         """Choose neighbours, optimise, and draw new errors.
 
-        Rows from `sever` on are not linked to earlier passes. A `loop` (first row, second row,
-        first_T_second) pulls two rows together.
+        Rows from `sever` on are not linked to earlier passes. A `match` pulls its two rows
+        together. For `slack` see `Hyperparameters.with_slack`.
         """
         graph, poses, calibration = self._graph()
         sets, present = self._neighbours()
         if sever is not None:
             severed = sets[:, -1:] >= self._local(sever)
-            present &= ~severed | (self._index[sets[:, :-1]] >= sever - _OWN_PASS)
+            own_pass = self._index[sets[:, :-1]] >= max(sever - _OWN_PASS, self.track.frozen)
+            present &= ~severed | own_pass
         rows, hyperparameters = self.track.rows, self.track.hyperparameters.with_slack(slack)
         if len(sets):
             variance = self._innovation(hyperparameters, sets, present).variance
             graph.add(
                 MagneticFactors(poses, calibration, rows, sets, present, variance, hyperparameters)
             )
-        if loop is not None:
-            first, second = poses[[self._local(loop[0])]], poses[[self._local(loop[1])]]
-            graph.add(RelativePoses(first, second, loop[2], deviation=_LOOP_DEVIATION))
+        if match is not None:
+            pair = poses[[[self._local(match.partner)], [self._local(match.row)]], :]
+            graph.add(RelativePoses(*pair, match.partner_T_row, deviation=_MATCH_DEVIATION))
         graph.optimize(iterations, tolerance=1e-3, check=False)
 
         errors = np.zeros((len(graph.state), DRAWS))
@@ -101,9 +104,7 @@ class Smoother:
             lambda guess: innovation(guess, *given, present[chosen]).surprise(),
             self.track.hyperparameters,
             field.hyperparameters(),
-            ["squared_exponential", os.environ.get("KK", "inverse_multiquadric")]
-            if field.kernel == "auto"
-            else [field.kernel],
+            _AUTOMATIC_KERNELS if field.kernel == "auto" else [field.kernel],
         )
 
     def commit(self) -> None:
@@ -129,7 +130,13 @@ class Smoother:
     def _innovation(
         self, hyperparameters: Hyperparameters, sets: Array, present: Array
     ) -> Innovation:
-        return innovation(hyperparameters, *self._given(sets), present)
+        """In batches, which bounds the memory on a long path."""
+        cuts = np.arange(_BATCH, len(sets), _BATCH)
+        batches = zip(
+            *(np.split(part, cuts) for part in (*self._given(sets), present)), strict=True
+        )
+        parts = [innovation(hyperparameters, *batch) for batch in batches]
+        return Innovation(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _graph(self) -> tuple[FactorGraph, Array, Array]:
         """All but the magnetic factors. The last of the poses is the map's origin."""

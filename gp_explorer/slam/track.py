@@ -1,7 +1,7 @@
 """The history that all particles share, and that the graph refines."""
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -85,7 +85,7 @@ class Track:
     frozen: int = 0
     confirmed: int = 0  # rows there were when the newest last agreed well with the map
     gap: int | None = None  # the row before which motion was lost, until the place is confirmed
-    closure: tuple[int, int] | None = None  # the last loop's first free row and first matched row
+    closure: tuple[int, int] | None = None  # where the last loop began to bend, and to link
     keyframe_table: Table = field(default_factory=lambda: Table(np.zeros(0, ROW)))
     fix_table: Table = field(default_factory=lambda: Table(np.zeros(0, FIX)))
 
@@ -107,7 +107,7 @@ class Track:
 
     def copy(self) -> "Track":
         """An independent copy."""
-        return copy.deepcopy(self)
+        return copy.deepcopy(replace(self, keyframe_table=Table(self.rows)))
 
     def observe(self, index: Array | slice = slice(None)) -> Observation:
         """Where some rows' readings were taken, and their values in the map's axes."""
