@@ -1,8 +1,11 @@
 """Explore a room in Gazebo (Harmonic or later), with a simulated magnetometer."""
 
+import shutil
+
 from launch.actions import ExecuteProcess, Shutdown
 from launch_ros.actions import Node
 
+from gp_explorer.errors import GpExplorerError
 from gp_explorer.io.share import share_folder
 from gp_explorer.nodes.launching import describe, is_true, node
 from gp_explorer.nodes.settings import SIMULATION_PARAMETERS
@@ -26,6 +29,8 @@ def shut_down(_event, context):
 
 
 def actions(options):
+    if not shutil.which("gz"):
+        raise GpExplorerError("gz is not on the PATH: install ros_gz, with Harmonic or later")
     folder = share_folder() / "gazebo"
     rate = SPEED.checked(float(options[SPEED.name])) / STEP
     command = ["gz", "sim", "-r", "-z", f"{rate:g}", *["-s"] * is_true(options, "headless")]

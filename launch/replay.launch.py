@@ -24,7 +24,7 @@ ARGUMENTS = {
     "map_folder": ("", "Where maps are kept"),
     "use_sim_time": ("true", "Follow the bag's /clock"),
 }
-PAUSE = 3.0  # s: for discovery before the first message, and for delivery after the last
+PAUSE = 2.0  # s: for discovery before the first message, and for delivery after the last
 
 
 def played_topics(bag_path, options):
