@@ -112,9 +112,7 @@ class SlamNode(BaseNode):
         self._refiner.close()
         self._outputs.close()
         try:
-            with self._loop.lock:
-                self._loop.stream.flush()
-            self._live.feed(self._samples())
+            self._catch_up()
         finally:
             self._save_changes()  # first, since whoever stops us may not wait for the refinement
         if self._store.file:
@@ -136,6 +134,12 @@ class SlamNode(BaseNode):
                 self._save_changes()
             except GpExplorerError as error:
                 self._faults["save"] = f"the map is not being saved: {error}"
+
+    def _catch_up(self) -> None:
+        """Take in all that has arrived, so that a request acts on the present."""
+        with self._loop.lock:
+            self._loop.stream.flush()
+        self._live.feed(self._samples())
 
     def _samples(self) -> list[Any]:
         with self._loop.lock:
@@ -215,7 +219,7 @@ class SlamNode(BaseNode):
             self._live.add_fix(Fix(stamp, pose, covariance + unknown * _LOCALIZER_COVARIANCE, kind))
 
     def _on_pause(self, request: Any, response: Any) -> Any:
-        self._step()  # what came before the request is not affected by it
+        self._catch_up()
         self._paused = request.data
         response.success, response.message = True, self._status()
         return response
@@ -234,11 +238,13 @@ class SlamNode(BaseNode):
         return saved
 
     def _load(self) -> str:
+        self._catch_up()
         self._save_changes()
         self._start_over(self._read_map())
         return "loaded the map; searching for the robot in it"
 
     def _reset(self) -> str:
+        self._catch_up()
         self._save_changes()
         if self.settings.mode == "localization":
             self._start_over(self._base_map)
@@ -252,7 +258,7 @@ class SlamNode(BaseNode):
         self._step()
 
     def _save_on_request(self) -> str:
-        self._step()
+        self._catch_up()
         if self.settings.mode == "localization":
             raise GpExplorerError("nothing to save: localization leaves the map as it is")
         if not len(self._live.slam.saved_map().path):
