@@ -1,4 +1,4 @@
-"""Two questions about Kemppainen et al.: does Conjecture 2.3 hold, and why does the explorer stall?"""
+"""Kemppainen et al.: does Conjecture 2.3 hold, and what decides when the explorer stalls?"""
 
 from itertools import combinations_with_replacement
 

@@ -49,8 +49,9 @@ def run(arguments: argparse.Namespace) -> None:
             print(f"{name}, seed {seed}: {'; '.join(outcomes)}", flush=True)
         summary[name] = {explorer: _summarise(results) for explorer, results in runs.items()}
         summary[name]["published"]["paper_iterations"] = paper.PAPER_STALLS[name]
+        stall = np.median(summary[name]["published"]["iterations"])
         print(
-            f"{name}: published stalls after {np.median(summary[name]['published']['iterations']):g} "
+            f"{name}: published stalls after {stall:g} "
             f"iterations at the median; the paper reports about {paper.PAPER_STALLS[name]}"
         )
         paper_figures.draw_particles(out / f"figure{number}.png", number, name, runs)

@@ -95,23 +95,19 @@ class FreeSpace:
         cells = np.mgrid[: counts[0], : counts[1]].reshape(2, -1).T
         points = self.low + (cells + 0.5) * (self.high - self.low) / counts
         inside, blocked = self._masks
-        return points[(inside & ~blocked)[self._cells(points)]]
+        return points[(inside & ~blocked)[self.cells(points)]]
 
     def clearance(self, points: Array) -> Array:
         """How far the robot can stray from points (..., 2), m; negative where it may not be."""
-        return self.clearances[self._cells(points)]
+        return self.clearances[self.cells(points)]
 
-    def line_clearance(self, starts: Array, ends: Array) -> Array:
-        """The least clearance along straight lines; (n, 2) and (2,) broadcast."""
-        starts, ends = np.broadcast_arrays(np.atleast_2d(starts), ends)
-        if not len(ends):
-            return np.empty(0)
+    def along_lines(self, starts: Array, ends: Array) -> tuple[Array, Array]:
+        """The clearances along lines (n, 2), end to end in one array, and where each begins."""
         counts = (np.hypot(*(ends - starts).T) / self.resolution).astype(int) + 2
         firsts = np.cumsum(counts) - counts
         line = np.repeat(np.arange(len(counts)), counts)
         share = (np.arange(len(line)) - firsts[line]) / (counts[line] - 1)
-        points = starts[line] + share[:, None] * (ends - starts)[line]
-        return np.minimum.reduceat(self.clearance(points), firsts)
+        return self.clearance(starts[line] + share[:, None] * (ends - starts)[line]), firsts
 
     def cell_centres(self, cells: Array) -> Array:
         """The positions (..., 2) of the cells (..., 2) of `clearances`."""
@@ -137,17 +133,18 @@ class FreeSpace:
 
         # Outlines and cell centres are marked too, so that a thin wall cannot slip between cells.
         inside, blocked = filled(self.boundary), np.zeros(self._shape, dtype=bool)
-        inside[self._cells(polygons.outline_points(self.boundary, self.resolution / 2))] = False
+        inside[self.cells(polygons.outline_points(self.boundary, self.resolution / 2))] = False
         for zone in self.keep_out:
             blocked |= filled(zone)
-            blocked[self._cells(polygons.outline_points(zone, self.resolution / 2))] = True
+            blocked[self.cells(polygons.outline_points(zone, self.resolution / 2))] = True
         if self.obstacles is not None:
-            blocked[self._cells(self.obstacles.centres())] = True
+            blocked[self.cells(self.obstacles.centres())] = True
             cells = np.moveaxis(np.indices(self._shape), 0, -1)
             blocked |= self.obstacles.cover(self.cell_centres(cells))
         return inside, blocked
 
-    def _cells(self, points: Array) -> tuple[Array, ...]:
+    def cells(self, points: Array) -> tuple[Array, ...]:
+        """The index into `clearances` of points (..., 2)."""
         return tuple(
             np.clip((points[..., axis] - origin) / self.resolution + 0.5, 0, size - 1).astype(int)
             for axis, (origin, size) in enumerate(zip(self._origin, self._shape, strict=True))

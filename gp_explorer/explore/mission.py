@@ -8,16 +8,18 @@ import numpy as np
 from gp_explorer.arrays import Array
 from gp_explorer.explore.free_space import FreeSpace, Obstacles
 from gp_explorer.explore.goals import Goal, GoalWatch, SetAside
+from gp_explorer.explore.paper_policy import PaperPolicy
 from gp_explorer.explore.policy import Policy, Situation
-from gp_explorer.explore.roadmap import Roadmap
+from gp_explorer.explore.roadmap import Roadmap, margin_for
 from gp_explorer.explore.settings import ExplorerSettings
 from gp_explorer.explore.tour import TourPolicy
 from gp_explorer.slam.belief import Belief
 
-_STRIDE = 0.2  # m; shorter moves are not counted yet, so a parked robot's jitter adds no distance
-_BLIND_DISTANCE = 6.0  # m that the robot may drive without a new reading in the belief
+_STRIDE = 0.08  # m; shorter moves are not counted yet, so a parked robot's jitter adds no distance
+_BLIND_DISTANCE = 10.0  # m that the robot may drive without a new reading in the belief
 _RETRY_PERIOD = 1.0  # s between a failed goal or decision and the next
 _HOME_ATTEMPTS = 3
+_STRAY_LIMIT = 1.5  # m; from farther out, the way in leads over ground that nobody vouched for
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,16 @@ class Mission:
         self, settings: ExplorerSettings, rng: np.random.Generator, policy: Policy | None = None
     ) -> None:
         self._settings = settings
-        self._policy = policy or TourPolicy(settings)
+        self._policy = policy or (
+            TourPolicy(settings) if settings.policy.name == "tour" else PaperPolicy(settings, rng)
+        )
         self._least_step = settings.goal.tolerance + 0.15
         self._set_aside = SetAside(settings.goal.retry_after)
         self._watch: GoalWatch | None = None
         self._belief: Belief | None = None
         self._target: Array | None = None  # where the goals lead, around any obstacles
         self._bound = 0.0
+        self._reached: list[Array] = []
         self._home: Array | None = None
         self._ending: str | None = None  # why exploring is over, while the robot drives home
         self._home_failures = 0
@@ -89,8 +94,14 @@ class Mission:
         self.free_space = FreeSpace(
             settings.boundary, settings.keep_out, settings.robot_radius, obstacles
         )
-        self._roadmap = Roadmap(self.free_space, settings.margin)
+        self._roadmaps: dict[float, Roadmap] = {}
+        self._use_margin(settings.margin)
         self._recheck_goal = True
+
+    def _use_margin(self, margin: float) -> None:
+        if margin not in self._roadmaps:
+            self._roadmaps[margin] = Roadmap(self.free_space, margin)
+        self._roadmap = self._roadmaps[margin]
 
     def resume(self, time: float) -> None:
         """Start, or go on after a pause or a failure. A finished mission stays finished."""
@@ -173,6 +184,7 @@ class Mission:
             self._give_up(place)
         elif outcome == "reached":
             self._set_aside.note_success(place)
+            self._reached.append(place)
             self._watch = None
             if self._target is not None and math.dist(self._target, pose[:2]) < self._least_step:
                 self._target = None
@@ -198,9 +210,9 @@ class Mission:
         if self._target is None and not self._ending:
             self._decide(belief, pose)
         if self._ending and self._running and self._home is not None:
-            if math.dist(self._home, pose[:2]) < self._settings.goal.tolerance:
+            self._target, self._bound = self._roadmap.nearest_place(self._home), 0.0
+            if math.dist(self._target, pose[:2]) < self._settings.goal.tolerance:
                 return self._stop("done", f"{self._ending}; back at the start")
-            self._target, self._bound = self._home, 0.0
         if self._target is None:
             return None
         waypoint = self._roadmap.next_waypoint(pose[:2], self._target, self._least_step)
@@ -218,11 +230,16 @@ class Mission:
         return goal
 
     def _decide(self, belief: Belief, pose: Array) -> None:
+        self._use_margin(margin_for(belief, self._settings.margin))
+        if (outside := self.free_space.distance_outside(pose[None, :2])[0]) > _STRAY_LIMIT:
+            reason = f"because the robot is {outside:.1f} m outside the boundary or into keep_out"
+            return self._stop("failed", f"{reason}; move it in, then resume")
         if not self._roadmap.roomy[np.isfinite(self._roadmap.routes_from(pose[:2]).lengths)].any():
             return self._stop("failed", "because the robot can reach no free space in the boundary")
         set_aside, abandoned = self._set_aside.places(self.progress.duration)
+        reached = np.reshape(self._reached, (-1, 2))
         decision = self._policy.decide(
-            Situation(belief, pose, self._roadmap, self._least_step, set_aside, abandoned)
+            Situation(belief, pose, self._roadmap, self._least_step, reached, set_aside, abandoned)
         )
         self._note_map_error(decision.map_error)
         quality = f"expected map error {decision.map_error:.0%}"

@@ -21,6 +21,7 @@ class Situation:
     pose: Array  # (3,), the robot's now, which may be ahead of the belief's
     roadmap: Roadmap
     least_step: float  # m; a nearer goal would count as reached at once
+    reached: Array  # (n, 2), earlier goals; a follower may have stopped short of them
     set_aside: Array  # (n, 2), places to send no goal to for now
     abandoned: Array  # (n, 2), those of them that the map must do without
 

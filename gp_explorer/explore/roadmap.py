@@ -3,16 +3,24 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import maximum_filter
 from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import cKDTree
 
 from gp_explorer.arrays import Array
 from gp_explorer.explore.free_space import FreeSpace
+from gp_explorer.explore.loops import mapped_distance
+from gp_explorer.geometry import from_complex, to_complex
+from gp_explorer.slam.belief import Belief
 
 _SPACING = 0.2  # m between nodes, on floors small enough
 _MAX_NODES = 12_000
-_TIGHT_COST = 4.0  # a metre with less than the margin to spare counts as this many
+_TIGHT_COST = 8.0  # extra metres that a metre with nothing to spare costs
+_MARGINS = (0.14, 0.2, 0.28, 0.4, 0.56, 0.8)  # m
+_DEVIATIONS = 1.0  # of the position, within the margin
+_LOOKAHEAD = 1.5  # m over which the heading's error becomes one of position
+_FIRST_MARGIN, _FIRST_METRES = 0.28, 8.0  # until the odometry's drift has shown itself
 _ENTRIES = 64  # nodes tried for joining the roadmap
 
 
@@ -47,7 +55,10 @@ class Roadmap:
         block = round(max(_SPACING, np.sqrt(area / _MAX_NODES)) / free_space.resolution)
         self.spacing = block * free_space.resolution
         self.nodes = self._place_nodes(block)
-        self.roomy = free_space.clearance(self.nodes) >= margin
+        # In a corridor too narrow for the margin, the middle has to do.
+        widest = maximum_filter(free_space.clearances, 2 * int(margin / self._slack) + 3)
+        self._wanted = np.minimum(widest - self._slack / 2, margin)
+        self.roomy = self._shortfall(self.nodes) <= 0
         self.tree = cKDTree(self.nodes)
         one, other = self.tree.query_pairs(2.3 * self.spacing, output_type="ndarray").T
         costs = self.leg_costs(self.nodes[one], self.nodes[other])
@@ -74,14 +85,25 @@ class Roadmap:
         A leg from a place where the robot should not be is open if it makes nothing worse.
         """
         starts, ends = np.broadcast_arrays(np.atleast_2d(starts), ends)
-        lengths = np.hypot(*(ends - starts).T)
+        costs = np.hypot(*(ends - starts).T)
         at_start, at_end = self.free_space.clearance(starts), self.free_space.clearance(ends)
-        least = np.minimum(at_start, at_end)
-        near_edge = (at_start + at_end - lengths) / 2 < self.margin
-        least[near_edge] = self.free_space.line_clearance(starts[near_edge], ends[near_edge])
-        floor = np.where(at_start > self._slack, 0, at_start - self._slack)
-        tight = (least < np.minimum(at_start, self.margin) - self._slack) | (at_end < self.margin)
-        return np.where(least < floor, np.inf, lengths * np.where(tight, _TIGHT_COST, 1))
+        near = np.flatnonzero((at_start + at_end - costs) / 2 < self.margin)  # to an edge, maybe
+        if len(near):
+            clearances, firsts = self.free_space.along_lines(starts[near], ends[near])
+            tightness = np.clip(1 - (clearances + self._slack) / self.margin, 0, 1)
+            tightness = np.add.reduceat(tightness, firsts) / np.diff(firsts, append=len(tightness))
+            costs[near] *= 1 + _TIGHT_COST * tightness
+            costs[near[np.minimum.reduceat(clearances, firsts) < self._floor(at_start[near])]] = (
+                np.inf
+            )
+        return costs
+
+    def _floor(self, at_start: Array) -> Array:
+        return np.where(at_start > self._slack, 0, at_start - self._slack)
+
+    def _shortfall(self, points: Array) -> Array:
+        cells = self.free_space.cells(points)
+        return self._wanted[cells] - self.free_space.clearances[cells]
 
     def routes_from(self, point: Array) -> Routes:
         """The shortest routes from any point (2,)."""
@@ -105,7 +127,7 @@ class Roadmap:
         a nearer one as reached and stand still.
         """
         direct = self.leg_costs(point, target)[0]
-        if direct <= np.hypot(*(target - point)):
+        if direct <= 1.001 * np.hypot(*(target - point)):
             return target
         back = self.routes_from(target)
         if not np.isfinite(back.lengths).any():
@@ -114,11 +136,48 @@ class Roadmap:
         entry = near[np.argmin(self.leg_costs(point, self.nodes[near]) + back.lengths[near])]
         options = np.r_[near, back.nodes_to(entry)[-100:]]
         options = options[np.hypot(*(self.nodes[options] - point).T) >= least_step]
+        options = options[back.lengths[options] <= back.lengths[entry]]  # never to and fro
         # The small discount prefers one long leg to several short ones.
         costs = 0.98 * self.leg_costs(point, self.nodes[options]) + back.lengths[options]
-        if costs.min(initial=np.inf) < 0.98 * direct:
+        if costs.min(initial=np.inf) < 0.9 * direct:
             return self.nodes[options[np.argmin(costs)]]
         return target if np.isfinite(direct) else None
 
+    def nearest_place(self, point: Array) -> Array:
+        """The point itself if the robot may stand there, or else the nearest node."""
+        if self.free_space.clearance(point) > self._slack or not len(self.nodes):
+            return point
+        return self.nodes[self._nearest(point)[0]]
+
+    def reach(self, point: Array, bearings: Array, limit: float) -> Array:
+        """How far the robot can drive from a point along each bearing and keep the margin, m."""
+        lengths = np.arange(0, limit, self._slack)
+        rays = from_complex(to_complex(point) + lengths * np.exp(1j * bearings[:, None]))
+        clearances = self.free_space.clearance(rays)
+        shortfall = self._shortfall(rays)
+        passable = shortfall <= max(shortfall[0, 0], 0) + self._slack
+        passable &= clearances >= self._floor(clearances[0, 0])
+        ends = np.logical_and.accumulate(passable, axis=1) & (shortfall <= 0)
+        return np.max(ends * lengths, axis=1)
+
+    def serving_nodes(self, sites: Array, in_reach: Array) -> Array:
+        """For each site (n, 2), the nearest roomy node in reach, or -1 if that is too far off."""
+        nodes = np.flatnonzero(self.roomy & in_reach)
+        near = 1.5 * (self.margin + self.free_space.robot_radius) + self.spacing
+        found = cKDTree(self.nodes[nodes]).query(sites, distance_upper_bound=near)[1]
+        return np.append(nodes, -1)[found]
+
     def _nearest(self, point: Array) -> Array:
         return self.tree.query(point, np.arange(1, min(_ENTRIES, len(self.nodes)) + 1))[1]
+
+
+def margin_for(belief: Belief, least: float) -> float:
+    """The room to leave at every edge, m. It takes few values, since each needs its own roadmap."""
+    covariance = belief.pose_covariance
+    variance = np.linalg.eigvalsh(covariance[:2, :2])[-1] + covariance[2, 2] * _LOOKAHEAD**2
+    wanted = max(
+        _DEVIATIONS * np.sqrt(variance), _FIRST_MARGIN * (mapped_distance(belief) < _FIRST_METRES)
+    )
+    return next(
+        (m for m in (least, *_MARGINS) if m >= max(wanted, least)), max(_MARGINS[-1], least)
+    )

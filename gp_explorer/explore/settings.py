@@ -59,7 +59,7 @@ class ExplorerSettings(Settings):
     )
     robot_radius: float = setting(0.2, "Clearance from keep-out zones and occupied cells, m.", 0, 5)
     margin: float = setting(
-        0.15, "Room left for pose error at every edge, except in narrow passages, m.", 0.01, 5
+        0.1, "Least room left at every edge, m. It grows with the pose's uncertainty.", 0.01, 5
     )
     autostart: bool = setting(False, "Start without waiting for explore/resume.")
     return_to_start: bool = setting(False, "Drive back to the starting point at the end.")

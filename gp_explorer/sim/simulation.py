@@ -19,7 +19,6 @@ from gp_explorer.slam.estimator import Slam
 from gp_explorer.slam.settings import SlamSettings
 
 DEFAULT_ROOM = (-0.5, -0.5, 4.5, -0.5, 4.5, 3.5, -0.5, 3.5)
-TICK = 0.1  # s
 _SCORED_POINTS = 900
 
 
@@ -48,7 +47,7 @@ class Simulation:
         self.mission = Mission(explorer, next(generators), policy)
         self.mission.set_obstacles(obstacles)
         self._sensor = SimulatedSensor(settings.sensor, self.field, next(generators))
-        self._limits = settings.limits
+        self._limits, self._tick = settings.limits, settings.tick
         self.times: list[float] = []
         self.odometry: list[Array] = []
         self.readings: list[Array] = []
@@ -57,6 +56,7 @@ class Simulation:
         self._odometer: list[float] = []
         floor = self.mission.free_space
         self._points = floor.grid(np.sqrt(np.prod(floor.high - floor.low) / _SCORED_POINTS))
+        self._points = self._points[floor.clearance(self._points) > -floor.resolution]
         self._true_field = self.field(self._points)
 
     def run(self) -> Iterator[float]:
@@ -66,7 +66,7 @@ class Simulation:
         mission.resume(0.0)
         keyframes = 0
         while mission.state not in ("done", "failed"):
-            time = len(self.times) * TICK
+            time = len(self.times) * self._tick
             reading = self._sensor.read(robot.true_pose, robot.motors_running)
             if slam.update(time, robot.odometry, reading):
                 slam.refine_if_due()
@@ -77,7 +77,7 @@ class Simulation:
             self._record(time, reading, pose)
             mission.step(time, pose)
             command = steer(pose, mission.goal.pose, self._limits) if mission.goal else (0.0, 0.0)
-            robot.drive(*command, TICK)
+            robot.drive(*command, self._tick)
             yield time
 
     def _record(self, time: float, reading: Array, pose: Array) -> None:
@@ -93,6 +93,6 @@ class Simulation:
         return self.slam.trajectory(np.array(self._odometer), np.array(self.odometry))
 
     def score(self) -> scoring.Score:
-        """The errors of the path and of the map as they stand, over the whole free floor."""
+        """The errors of the path and of the map as they stand, wherever the robot could be."""
         paths = self.estimated_path(), np.array(self.true_path)
         return scoring.score(*paths, self.slam.field_map(), self._points, self._true_field)

@@ -1,0 +1,74 @@
+"""The policies that the default explorer is measured against. None of them ends by itself."""
+
+import numpy as np
+
+from gp_explorer.explore.policy import Decision
+from gp_explorer.field.map import FieldMap
+
+
+def _open_nodes(situation):
+    roadmap, position = situation.roadmap, situation.pose[:2]
+    usable = roadmap.roomy & np.isfinite(roadmap.routes_from(position).lengths)
+    return roadmap.nodes[usable & (np.hypot(*(roadmap.nodes - position).T) >= situation.least_step)]
+
+
+class RandomGoals:
+    """Anywhere in the free space."""
+
+    def __init__(self, rng):
+        self._rng = rng
+
+    def decide(self, situation):
+        return Decision(self._rng.choice(_open_nodes(situation)), 0.0, 1.0)
+
+
+class GreatestVariance:
+    """Wherever the map is least sure, however far that is."""
+
+    def decide(self, situation):
+        belief, nodes = situation.belief, _open_nodes(situation)
+        nodes = nodes[:: len(nodes) // 800 + 1]
+        field_map = FieldMap(
+            belief.mean_path()[:, :2], belief.readings, belief.mean_field, belief.hyperparameters
+        )
+        return Decision(nodes[np.argmax(field_map.predict(nodes)[1])], 1.0, 1.0)
+
+
+class Lawnmower:
+    """Evenly spaced lanes, the nearest next, so room by room. Each further pass runs crosswise."""
+
+    def __init__(self, spacing):
+        self._spacing = spacing
+        self._passes = 0
+        self._lanes = []
+        self._lane_end = None
+
+    def decide(self, situation):
+        roadmap, position = situation.roadmap, situation.pose[:2]
+        if self._lane_end is not None:
+            target, self._lane_end = self._lane_end, None
+            return Decision(target, 0.0, 1.0)
+        self._lanes = self._lanes or self._lay_lanes(roadmap)
+        ends = np.concatenate(self._lanes)
+        lengths = roadmap.routes_from(position).lengths[roadmap.tree.query(ends)[1]]
+        lane, end = divmod(np.argmin(lengths), 2)
+        target, self._lane_end = np.roll(self._lanes.pop(lane), end, axis=0)
+        return Decision(target, 0.0, 1.0)
+
+    def _lay_lanes(self, roadmap):
+        floor, along = roadmap.free_space, self._passes % 2
+        # The outer lanes lie under half a spacing from the edge, as the map extrapolates there.
+        inset = max(0.4 * self._spacing, roadmap.margin + floor.resolution)
+        first, last = floor.low[1 - along] + inset, floor.high[1 - along] - inset
+        offsets = np.linspace(first, last, round((last - first) / self._spacing) + 1)
+        if self._passes // 2 % 2:
+            offsets = (offsets[1:] + offsets[:-1]) / 2
+        self._passes += 1
+        steps = np.arange(floor.low[along], floor.high[along], floor.resolution)
+        lanes = []
+        for offset in offsets:
+            points = np.roll(np.column_stack([steps, np.full(len(steps), offset)]), along, axis=1)
+            roomy = np.r_[False, floor.clearance(points) >= roadmap.margin, False]
+            runs = np.flatnonzero(np.diff(roomy)).reshape(-1, 2)
+            lanes += [points[[a, b - 1]] for a, b in runs if (b - a) * floor.resolution > 0.5]
+        return lanes

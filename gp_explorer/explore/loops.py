@@ -1,0 +1,61 @@
+"""What it is worth to cross the robot's own track."""
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from scipy.sparse.csgraph import dijkstra
+from scipy.spatial import cKDTree
+
+from gp_explorer.arrays import Array
+from gp_explorer.slam.belief import Belief
+
+_REACH = 0.2  # m; tracks this near each other are tied together
+_WORTH_A_METRE = 4.0  # m of slack; the worth grows with its square
+_MOST_SLACK = 12.0  # m
+_EARLY_WORTH, _EARLY_DISTANCE = 8.0, 8.0  # times as much, and m, while the drift is unknown
+_LEASH = (0.0015, 0.08, 1.2)  # m, a polynomial in the metres driven
+_SURE_POSE = 0.12  # m; crossings are worth more in proportion as the deviation exceeds this
+_MOST_URGENCY = 4.0
+
+
+def mapped_distance(belief: Belief) -> float:
+    """Metres of odometer behind the belief."""
+    return float(np.ptp(belief.travel)) if len(belief.travel) else 0.0
+
+
+def leash(belief: Belief) -> float:
+    """How far from its first reading a map may grow by now, m. A long first loop closes badly."""
+    return float(np.polyval(_LEASH, mapped_distance(belief)))
+
+
+def crossing_worth(belief: Belief, slack: Array) -> Array:
+    """The metres of new ground that taking up some slack (m) is worth."""
+    deviation = np.sqrt(np.trace(belief.pose_covariance[:2, :2]))
+    urgency = np.clip(deviation / _SURE_POSE, 1, _MOST_URGENCY)
+    urgency += _EARLY_WORTH * np.exp(-mapped_distance(belief) / _EARLY_DISTANCE)
+    return urgency * (np.minimum(slack, _MOST_SLACK) / _WORTH_A_METRE) ** 2
+
+
+class Loops:
+    """The track as a network whose junctions are its crossings.
+
+    Two places drift apart with the length of track between them. So a crossing corrects the more,
+    the longer the way round to the crossed place is.
+
+    Args:
+        path: (n, 2), the readings' positions, ending at the robot.
+    """
+
+    def __init__(self, path: Array) -> None:
+        self._tree = cKDTree(path)
+        steps = np.arange(len(path) - 1)
+        ties = self._tree.query_pairs(_REACH, output_type="ndarray")
+        ties = ties[ties[:, 1] - ties[:, 0] > 1]
+        one, other = np.r_[steps, ties[:, 0]], np.r_[steps + 1, ties[:, 1]]
+        lengths = np.hypot(*(path[one] - path[other]).T) + 1e-9
+        network = csr_matrix((lengths, (one, other)), (len(path), len(path)))
+        way_round = dijkstra(network, directed=False, indices=len(path) - 1)
+        self._slack = np.append(way_round - np.hypot(*(path - path[-1]).T), 0.0)
+
+    def slack(self, points: Array) -> Array:
+        """For points (..., 2) on the track, the way round less the straight way, m; else 0."""
+        return self._slack[self._tree.query(points, distance_upper_bound=0.8 * _REACH)[1]]

@@ -1,0 +1,101 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from kinematic import Rig
+
+from gp_explorer.explore.criteria import Posterior
+from gp_explorer.explore.loops import Loops
+from gp_explorer.explore.policy import Situation
+from gp_explorer.explore.roadmap import Roadmap, margin_for
+from gp_explorer.explore.survey import take_survey
+from gp_explorer.field.map import FieldMap
+from gp_explorer.sim.fields import gaussian_anomaly
+from gp_explorer.sim.scoring import relative_error
+
+L_SHAPE = (0, 0, 5, 0, 5, 2, 2, 2, 2, 4, 0, 4)
+NOWHERE = np.empty((0, 2))
+
+
+def true_error(rig):
+    field_map = FieldMap(
+        np.array(rig.path)[::2, :2], np.array(rig.values)[::2], np.zeros(3), rig.model
+    )
+    points = rig.mission.free_space.grid(0.15)
+    return relative_error(field_map.predict(points)[0], rig.field(points))
+
+
+@pytest.mark.parametrize("short", [0.0, 0.25])
+def test_the_tour_maps_an_l_shaped_room_from_its_corner(short):
+    rig = Rig({"boundary": L_SHAPE}, length_scale=0.7, short=short).run()
+    assert rig.mission.state == "done"
+    assert rig.distance < 55
+    assert true_error(rig) < 0.16
+    assert rig.mission.free_space.contains(np.array(rig.path)[:, :2]).all()
+    bounds = [goal.bound for goal in rig.goals[2:]]
+    assert 0.2 < min(bounds) <= max(bounds) <= 1
+
+
+def test_the_metres_follow_the_length_scale():
+    rough, smooth = (Rig(length_scale=scale).run().distance for scale in (0.6, 1.2))
+    assert 1.4 < rough / smooth < 2.6
+
+
+def test_the_metres_go_where_the_field_is_rough():
+    waves = gaussian_anomaly(0.7, np.random.default_rng(1))
+    rig = Rig(
+        {"boundary": (0, 0, 8, 0, 8, 3, 0, 3)},
+        length_scale=0.7,
+        field=lambda points: waves(points) * (0.8 + 0.7 * np.tanh(2 * (points[:, :1] - 4))),
+    ).run()
+    assert np.mean(np.array(rig.path)[:, 0] > 4) > 0.58
+    assert true_error(rig) < 0.16
+
+
+def test_a_corridor_narrower_than_two_margins_is_still_mapped():
+    rig = Rig({"boundary": (0, -0.12, 6, -0.12, 6, 0.12, 0, 0.12)}).run()
+    assert rig.mission.state == "done"
+    assert max(pose[0] for pose in rig.path) > 5.3
+
+
+def test_a_field_without_features_ends_the_mission():
+    noise = np.random.default_rng(0)
+    rig = Rig(field=lambda points: noise.normal(0, 0.03, (len(points), 3))).run()
+    assert rig.mission.status.startswith("done more driving would not improve")
+    assert rig.distance < 50
+
+
+def test_algorithm_1_finishes_with_a_widening_alpha_and_stalls_without():
+    widening = Rig({"policy.name": "widening", "policy.alpha": 0.0}).run()
+    assert widening.mission.state == "done"
+    assert true_error(widening) < 0.2
+    published = Rig({"policy.name": "published", "policy.alpha": 0.0}).run()
+    assert published.mission.status.startswith("failed because no action is near-optimal")
+
+
+def test_tiles_give_nearly_the_exact_variance():
+    rig = Rig({"boundary": (0, 0, 7, 0, 7, 5, 0, 5)}, length_scale=0.6).run(150)
+    roadmap = Roadmap(rig.mission.free_space, 0.15)
+    survey = take_survey(
+        Situation(rig.belief(), rig.pose, roadmap, 0.45, NOWHERE, NOWHERE, NOWHERE)
+    )
+    exact = Posterior(survey.hyperparameters, survey.track[survey.rows]).variance(survey.sites)
+    assert exact.min() < 0.01 < 0.99 < exact.max()
+    assert -1e-9 < (survey.variance - exact).min() <= (survey.variance - exact).mean() < 0.005
+
+
+def test_a_crossing_is_worth_the_way_round_until_it_has_been_made():
+    corners = np.array([[0, 0], [4, 0], [4, 3], [1, 3], [1, 1], [1, -1.0]])
+    track = np.concatenate(np.linspace(corners[:-1], corners[1:], 20).swapaxes(0, 1))
+    before = Loops(track[:80]).slack(np.array([[1, 0], [2.5, 1.5]]))
+    assert before == pytest.approx([11 - 1, 0], abs=0.6)
+    assert Loops(track).slack(np.array([[1.0, 0]])) < 0.2
+
+
+def test_the_margin_grows_with_the_pose_uncertainty():
+    belief = Rig().run(60).belief()
+    margins = [
+        margin_for(replace(belief, pose_covariance=np.diag([s**2, 0, 0])), 0.15)
+        for s in (0, 0.3, 9)
+    ]
+    assert margins[0] == 0.15 < 0.3 <= margins[1] < margins[2] < 1
