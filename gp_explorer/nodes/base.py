@@ -153,7 +153,10 @@ def run_node(make_node: Callable[[], BaseNode]) -> int:
             arguments = with_uniform_lists(sys.argv, Path(scratch))
             rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     except (rclpy_implementation.RCLError, rclpy_implementation.UnknownROSArgsError) as error:
-        print(f"bad arguments: {error}", file=sys.stderr)
+        message = str(error)
+        for used, given in zip(arguments, sys.argv, strict=True):
+            message = message.replace(used, given)
+        print(f"bad arguments: {message}", file=sys.stderr)
         return 1
     try:
         node = make_node()

@@ -30,17 +30,17 @@ def with_uniform_lists(arguments: Sequence[str], scratch: Path) -> list[str]:
         with contextlib.suppress(OSError, yaml.YAMLError):  # ROS reports these itself
             if flag in ("-p", "--param"):
                 name, _, text = value.partition(":=")
-                if _mend_lists(tree := yaml.compose(text)):
+                if (tree := yaml.compose(text)) and _mend_lists(tree):
                     arguments[index] = f"{name}:={yaml.serialize(tree)}"
             elif flag == "--params-file":
                 tree = yaml.compose(Path(value).read_bytes())
-                if _mend_lists(tree):
+                if tree and _mend_lists(tree):
                     arguments[index] = str(scratch / f"{index}.yaml")
                     Path(arguments[index]).write_text(yaml.serialize(tree), encoding="utf-8")
     return arguments
 
 
-def _mend_lists(node: yaml.Node | None, depth: int = 0) -> bool:
+def _mend_lists(node: yaml.Node, depth: int = 0) -> bool:
     if isinstance(node, yaml.MappingNode) and depth < _MAX_DEPTH:
         return sum(_mend_lists(value, depth + 1) for _, value in node.value) > 0
     items = node.value if isinstance(node, yaml.SequenceNode) else []

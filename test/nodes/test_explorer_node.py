@@ -4,6 +4,7 @@ import queue
 
 import numpy as np
 import pytest
+from action_msgs.srv import CancelGoal
 from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
 from nav_msgs.msg import OccupancyGrid
 from other_robot import BEST_EFFORT, LATCHED, ROOM, Field, stamp_of
@@ -223,11 +224,20 @@ def test_nav2_gets_the_goals_and_each_of_its_answers_is_understood(full_ros, bel
     bench.wait_for(lambda: fourth.is_cancel_requested, "a cancellation")
     fourth.ending.set_result("canceled")
     bench.resume()
+
+    # Whoever cancels from RViz does not want the robot to set off again.
     fifth = nav2.next(bench)
-    assert full_ros.stop(bench.node) == 0
-    assert fifth.is_cancel_requested
+    bench.expect("exploring")
+    full_ros.call("navigate_to_pose/_action/cancel_goal", CancelGoal)
     fifth.ending.set_result("canceled")
-    full_ros.wait_for(lambda: not fifth.is_active)
+    bench.expect("paused")
+    bench.resume()
+
+    last = nav2.next(bench)
+    assert full_ros.stop(bench.node) == 0
+    full_ros.wait_for(lambda: last.is_cancel_requested, "a cancellation at shutdown")
+    last.ending.set_result("canceled")
+    full_ros.wait_for(lambda: not last.is_active)
     assert not bench.goals
 
 
