@@ -2,17 +2,14 @@
 
 import argparse
 import dataclasses
-import json
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from gp_explorer.errors import GpExplorerError
-from gp_explorer.io.atomic import write_atomically
+from gp_explorer.cli.results import make_folder, write_json
 from gp_explorer.io.config import load_settings
 from gp_explorer.io.logs import Log, read_log
 from gp_explorer.io.map_file import load_map
@@ -39,11 +36,7 @@ def replay(arguments: argparse.Namespace, mode: str) -> tuple[Log, Run]:
     saved_map = load_map(arguments.map) if arguments.map else None
     frames = settings.odom_frame_id or "odom", settings.base_frame_id or "base_link"
     log = read_log(arguments.log, stream, *frames)
-    try:
-        arguments.out.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=arguments.out).close()
-    except OSError as error:
-        raise GpExplorerError(f"cannot write in {arguments.out}: {error.strerror}") from error
+    make_folder(arguments.out)
     for note in log.notes:
         print(f"note: {note}", file=sys.stderr)
     pause = 0.1 if sys.stderr.isatty() else 10.0  # s; a captured stderr keeps every redraw
@@ -68,6 +61,5 @@ def write_summary(arguments: argparse.Namespace, log: Log, run: Run) -> dict[str
         "notes": log.notes,
         **run.slam.summary(),
     }
-    text = json.dumps(summary, indent=2, ensure_ascii=False) + "\n"
-    write_atomically(arguments.out / "summary.json", text.encode(errors="replace"))
+    write_json(arguments.out / "summary.json", summary)
     return summary
