@@ -56,6 +56,7 @@ class Hyperparameters:
     noise_variance: float  # µT²
     track_variance: float = 0.0  # µT²
     track_length: float = 2.0  # m of travel
+    evenness: float = 8.0  # the overall amplitude weighs as much as this many local values
 
     def track_covariance(self, travel: Array) -> Array:
         """The track error's covariance (..., n, n) among readings at odometer values (..., n)."""
@@ -72,6 +73,15 @@ class Hyperparameters:
             "track_error": self.track_variance**0.5,
             "track_length": self.track_length,
         }
+
+    def scaled(self, factor: float) -> "Hyperparameters":
+        """With every variance multiplied by a factor."""
+        return replace(
+            self,
+            kernel=replace(self.kernel, variance=factor * self.kernel.variance),
+            noise_variance=factor * self.noise_variance,
+            track_variance=factor * self.track_variance,
+        )
 
     def with_slack(self, part: float) -> "Hyperparameters":
         """With a track error of at least this part of the field's deviation.

@@ -27,11 +27,11 @@ def _to_logarithms(hyperparameters: Hyperparameters) -> Array:
     ])  # fmt: skip
 
 
-def _from_logarithms(name: str, logarithms: Array) -> Hyperparameters:
+def _from_logarithms(name: str, logarithms: Array, evenness: float) -> Hyperparameters:
     deviation, length, noise, part, track_length = np.exp(logarithms).tolist()
     kernel = Kernel(name, deviation**2, length)
     noise = max(noise, _LEAST_NOISE, 1e-3 * deviation)
-    return Hyperparameters(kernel, noise**2, (part * deviation) ** 2, track_length)
+    return Hyperparameters(kernel, noise**2, (part * deviation) ** 2, track_length, evenness)
 
 
 def learn_hyperparameters(
@@ -50,7 +50,7 @@ def learn_hyperparameters(
 
     def descend(name: str) -> tuple[float, Hyperparameters]:
         def evaluate(logarithms: Array) -> tuple[float, Array]:
-            each = surprises(_from_logarithms(name, logarithms))
+            each = surprises(_from_logarithms(name, logarithms, prior.evenness))
             return each.sum() + precision @ (logarithms - centre) ** 2 / 2, each
 
         at = _to_logarithms(start)
@@ -69,6 +69,6 @@ def learn_hyperparameters(
                     break
             if before - cost < 2:
                 break
-        return cost, _from_logarithms(name, at)
+        return cost, _from_logarithms(name, at, prior.evenness)
 
     return min(map(descend, kernel_names), key=lambda result: result[0])[1]

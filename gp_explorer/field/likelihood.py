@@ -9,7 +9,6 @@ from gp_explorer.field.kernels import Hyperparameters
 from gp_explorer.field.predictor import Predictor
 
 DEGREES_OF_FREEDOM = 5.0  # of Student's t
-_ROUGHNESS_PRIOR = 8.0  # the global amplitude weighs as much as this many local values
 
 
 def surprise(squared_error: Array, variance: Array) -> Array:
@@ -23,6 +22,7 @@ class Innovation(NamedTuple):
 
     error: Array  # (..., 3), µT
     variance: Array  # (...), of each component, µT²
+    roughness: Array  # (...), the factor by which the neighbours raised the variance
     contrast: Array  # (..., k + 1), see `Predictor.contrast`
 
     def surprise(self) -> Array:
@@ -46,6 +46,7 @@ def innovation(
     known = anomalies[..., :-1, :]
     distance = np.einsum("...kc,...kc", known, predictor.solve(known))
     count = known.shape[-2] if present is None else present.sum(axis=-1)
-    roughness = (_ROUGHNESS_PRIOR + distance) / (_ROUGHNESS_PRIOR + 3 * count)
+    prior = hyperparameters.evenness
+    roughness = (prior + distance) / (prior + 3 * count)
     error = anomalies[..., -1, :] - predictor.mean(known)
-    return Innovation(error, predictor.variance * roughness, predictor.contrast)
+    return Innovation(error, predictor.variance * roughness, roughness, predictor.contrast)

@@ -19,9 +19,13 @@ class FieldSettings(Settings):
     noise: float = setting(0.1, "Noise of a keyframe's reading, µT.", 1e-3, 1e3)
     track_error: float = setting(0.2, "Slowly varying error of a reading, µT.", 1e-3, 1e3)
     track_length: float = setting(2.0, "Travel over which that error changes, m.", 0.05, 1e3)
+    evenness: float = setting(
+        8.0, "Trust in one amplitude everywhere, against the local roughness. Not learnt.", 1.0, 1e6
+    )
 
     def hyperparameters(self) -> Hyperparameters:
         """The guesses, in the model's own terms."""
         name = "inverse_multiquadric" if self.kernel == "auto" else self.kernel
         kernel = Kernel(name, self.deviation**2, self.length_scale)
-        return Hyperparameters(kernel, self.noise**2, self.track_error**2, self.track_length)
+        errors = (self.noise**2, self.track_error**2, self.track_length)
+        return Hyperparameters(kernel, *errors, self.evenness)

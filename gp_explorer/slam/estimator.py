@@ -79,8 +79,10 @@ class Slam:
             if self._settings.known_poses and not self._track.frozen:
                 return False
             self._begin(odom_T_base)
+        if self.estimate.state != "tracking":  # the robot may be in somebody's hands
+            self._offset_steps.interrupt()
         if reading is not None:
-            reading = self._offset_steps.steady(odom_T_base, reading)
+            reading = self._offset_steps.steady(self.odometer, odom_T_base, reading)
         keyframe = self._gate.add(time, odom_T_base, reading)
         if keyframe is not None:
             self._add(keyframe)
@@ -91,6 +93,7 @@ class Slam:
         if self._filter is not None:
             self._flush()
             self._in_gap = True
+            self._offset_steps.interrupt()
 
     def add_fix(self, odom_T_base: Array, map_T_base: Array, covariance: Array) -> None:
         """Take an absolute fix. Without a saved map, fixes define the map's frame."""
@@ -119,6 +122,8 @@ class Slam:
         if self._filter is None:
             self._begin(odom_T_base)
         self._flush()
+        self._offset_steps.interrupt()
+        self._offset_steps.retract(self.odometer)
         track = self._track
         start = track.first_unplaced()
         if start is None:
@@ -316,6 +321,7 @@ class Slam:
         state = "tracking" if newest["placed"] else "lost" if self._was_found else "searching"
         if not newest["placed"]:
             covariance = np.diag(UNKNOWN_STEP**2)
+            self._offset_steps.retract(self.odometer)
         self.estimate = Estimate(
             compose(pose, inverse(newest["odometry"])), pose, covariance, state
         )

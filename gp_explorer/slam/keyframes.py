@@ -53,7 +53,9 @@ class KeyframeGate:
         keyframe = None
         if self._samples:
             distance, turn = _separation(pose, self._samples[0])
-            if distance >= self._distance or turn >= self._turn:
+            # The first keyframes are short, which ties the map's axes closely to the first pose.
+            size = min(1.0, 0.15 + self.odometer / self._distance)
+            if distance >= size * self._distance or turn >= size * self._turn:
                 keyframe = self.flush()
             elif len(self._samples) >= _MOST_SAMPLES:  # odometry that trembles while parked
                 del self._samples[1 : _MOST_SAMPLES // 2]

@@ -26,7 +26,7 @@ _JUMP = 1.0
 # In nats:
 _LOOP_EVIDENCE, _LOOP_LEAD = 8.0, 4.0
 _PLACE_EVIDENCE, _PLACE_LEAD = 15.0, 8.0
-_GOOD_FIT, _MISFIT, _LOST = 15.0, -10.0, -20.0
+_GOOD_FIT, _MISFIT, _LOST = 15.0, -10.0, -16.0
 _GAIN = 5.0
 
 _SLACK = 0.2  # see `Hyperparameters.with_slack`
@@ -46,8 +46,8 @@ class LoopCloser:
         if track.gap is not None and len(track.rows) - track.gap > _PROBATION:
             track.gap = None
         if unplaced is not None:
-            self._find(unplaced)
-        elif track.gap is None or not self._find(track.gap):
+            self._find_unplaced(unplaced)
+        elif track.gap is None or not self._find_by_odometry(track.gap):
             stretch = self._stretch(track.frozen, _STRETCH)
             if len(stretch) >= _SHORTEST_STRETCH:
                 self._compare(stretch)
@@ -136,11 +136,29 @@ class LoopCloser:
         self._commit(other, start)
         return True
 
-    def _find(self, start: int) -> bool:
+    def _find_unplaced(self, start: int) -> None:
+        if self._find(start, _LONGEST_STRETCH):
+            return
+        # The robot may have been carried again, which leaves only the newest rows of use.
+        stretch = self._stretch(start, _LONGEST_STRETCH)
+        if len(stretch) > _STRETCH and self._find_by_odometry(stretch[-_STRETCH]):
+            self._discard(start, stretch[-_STRETCH])
+
+    def _find_by_odometry(self, start: int) -> bool:
+        """As `_find`, for rows that false links may have bent out of shape."""
+        poses = self._track.rows["pose"][start:]
+        before = poses.copy()
+        self._track.dead_reckon(start)
+        found = self._find(start, _STRETCH)
+        if not found:
+            poses[:] = before
+        return found
+
+    def _find(self, start: int, length: int) -> bool:
         """Search the whole map for the rows from `start` on, and move them there."""
         track, rows = self._track, self._track.rows
-        stretch = self._stretch(start, _LONGEST_STRETCH)
-        known = np.flatnonzero(rows["anchor"][: self._map_end(start)])
+        stretch = self._stretch(start, length)
+        known = np.flatnonzero((rows["anchor"] & rows["placed"])[: self._map_end(start)])
         if min(len(stretch), len(known)) < _SHORTEST_STRETCH:
             return False
         match = Recogniser(track, stretch, known, anywhere=True).search()
@@ -157,13 +175,18 @@ class LoopCloser:
         self._commit(smoother, start)
         return True
 
-    def _lose(self, row: int) -> None:
-        """Take the rows from `row` on out of the map's frame."""
-        self._track.rows["placed"][row:] = False
-        self._track.detach(row)
-        smoother = Smoother(self._track, row, self._settings, self._rng)
-        smoother.solve(2)
-        self._commit(smoother, row)
+    def _lose(self, onset: int) -> None:
+        """Give up the rows since the misfit began, and start afresh from the newest."""
+        track, newest = self._track, len(self._track.rows) - 1
+        self._discard(onset, newest)
+        track.rows["placed"][newest] = False
+        track.detach(newest)
+
+    def _discard(self, start: int, stop: int) -> None:
+        """Keep rows whose place is unknown out of the map."""
+        rows = self._track.rows[start:stop]
+        rows["valid"], rows["anchor"], rows["placed"] = False, False, True
+        self.first_moved = min(self.first_moved, start)
 
     def _settle(self, smoother: Smoother, sever: int, match: Match | None) -> None:
         """Hand the path over from a match to the magnetic factors, in stages."""

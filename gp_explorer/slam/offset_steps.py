@@ -13,6 +13,7 @@ _LEAST_STEP = 1.5  # µT
 _SUDDENNESS = 4.0  # a step is this many times larger than any recent change
 _SIGNIFICANCE = 10.0  # standard errors
 _LONGEST_FIT = 1.6  # m; further than this the field is no parabola
+_PROBATION = 15.0  # m
 _WIDEST_TURN = 0.25  # rad from one sample to the next
 
 
@@ -30,8 +31,20 @@ class OffsetSteps:
         self._before: deque[list[float]] = deque(maxlen=_SIDE)  # x, y, heading and reading
         self._changes: deque[float] = deque(maxlen=_SIDE - 1)
         self._after: list[list[float]] = []
+        self._last_step_at = -math.inf  # on the odometer
 
-    def steady(self, odometry: Array, reading: Array) -> Array | None:
+    def interrupt(self) -> None:
+        """The next sample does not follow from the last."""
+        self._before.clear()
+        self._after = []
+
+    def retract(self, odometer: float) -> None:
+        """The robot is lost, so a recent step was rather the robot being carried."""
+        if odometer - self._last_step_at < _PROBATION:
+            self._levels.append(self._levels.pop(-2))
+            self._last_step_at = -math.inf
+
+    def steady(self, odometer: float, odometry: Array, reading: Array) -> Array | None:
         """The reading less the steps so far, or None while a possible step is examined."""
         sample = odometry.tolist() + reading.tolist()
         if self._before and sample[:3] == (self._after or self._before)[-1][:3]:
@@ -42,15 +55,14 @@ class OffsetSteps:
         if self._after or (is_sudden and _length([*self._before, sample])[-1] < _LONGEST_FIT / 2):
             self._after.append(sample)
             if len(self._after) == _TRANSITION + _SIDE:
-                self._examine(np.array([*self._before, *self._after[_TRANSITION:]]))
-                self._before.clear()
-                self._after = []
+                self._examine(np.array([*self._before, *self._after[_TRANSITION:]]), odometer)
+                self.interrupt()
             return None
         self._before.append(sample)
         self._changes.append(change)
         return reading - self._levels[-1]
 
-    def _examine(self, samples: Array) -> None:
+    def _examine(self, samples: Array, odometer: float) -> None:
         """Fit a parabola in travel and turn, plus a step."""
         travel = _length(samples)
         turn = np.unwrap(samples[:, 2]) - samples[0, 2]
@@ -69,3 +81,4 @@ class OffsetSteps:
         distances = np.linalg.norm(np.array(self._levels) - level, axis=1)
         known = distances.min() < 0.2 * np.linalg.norm(step)
         self._levels.append(self._levels.pop(int(distances.argmin())) if known else level)
+        self._last_step_at = odometer

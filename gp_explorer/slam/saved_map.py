@@ -1,7 +1,7 @@
 """A finished map: all that is needed to localise in it or to go on mapping."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -58,11 +58,11 @@ class SavedMap:
     def to_arrays(self) -> dict[str, Array]:
         """Plain arrays by name."""
         model, kernel = self.hyperparameters, self.hyperparameters.kernel
-        numbers = [kernel.variance, kernel.length_scale, model.noise_variance]
+        numbers = [kernel.variance, kernel.length_scale, *astuple(model)[1:]]
         return {
             **{name: getattr(self, name) for name in (*_PER_KEYFRAME, "calibration")},
             "kernel": np.array(kernel.name),
-            "hyperparameters": np.array([*numbers, model.track_variance, model.track_length]),
+            "hyperparameters": np.array(numbers),
         }
 
     @classmethod
@@ -72,7 +72,7 @@ class SavedMap:
         if count > MAX_KEYFRAMES:
             raise GpExplorerError(f"it has {count:,} keyframes; the limit is {MAX_KEYFRAMES:,}")
         shapes = {name: (count, *shape) for name, shape in _PER_KEYFRAME.items()}
-        for name, shape in {**shapes, "calibration": (cal.SIZE,), "hyperparameters": (5,)}.items():
+        for name, shape in {**shapes, "calibration": (cal.SIZE,), "hyperparameters": (6,)}.items():
             if name not in arrays:
                 raise GpExplorerError(f"the array {name} is missing")
             array, kind = arrays[name], "b" if name == "anchors" else "f"

@@ -53,6 +53,7 @@ class Smoother:
         self._learnt = calibrate & (track.prior_deviation > 0)
         if track.frozen and not track.rows["placed"][-1]:
             self._learnt[cal.ONLY_AGAINST_A_MAP] = False
+            self._learnt &= not track.confirmed  # whatever lost the robot would spoil it
 
     def solve(
         self,
@@ -100,12 +101,15 @@ class Smoother:
         chosen = self._rng.permutation(len(sets))[:_LEARNING_SAMPLE]
         field = self._settings.field
         given = self._given(sets[chosen])
-        self.track.hyperparameters = learn_hyperparameters(
+        learnt = learn_hyperparameters(
             lambda guess: innovation(guess, *given, present[chosen]).surprise(),
             self.track.hyperparameters,
             field.hyperparameters(),
             _AUTOMATIC_KERNELS if field.kernel == "auto" else [field.kernel],
         )
+        # Local roughness makes up for too small an amplitude, so the fit leaves it low.
+        shortfall = np.median(innovation(learnt, *given, present[chosen]).roughness)
+        self.track.hyperparameters = learnt.scaled(max(1.0, float(shortfall)))
 
     def commit(self) -> None:
         """Write the result to the track that it came from."""

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from gp_explorer.errors import GpExplorerError
 from gp_explorer.field.kernels import Hyperparameters
 from gp_explorer.geometry import between, compose, rotate, to_complex
 from gp_explorer.slam import calibration as cal
+from gp_explorer.slam.motion_model import move
 from gp_explorer.slam.sensor_model import Observation
 
 DRAWS = 24
@@ -142,6 +144,12 @@ class Track:
         """Where the rows begin that have yet to be found in the map."""
         placed = self.rows["placed"][self.frozen :]
         return None if placed[-1] else self.frozen + int(np.argmin(placed))
+
+    def dead_reckon(self, start: int) -> None:
+        """Lay the rows after `start` out by odometry alone."""
+        rows, motion = self.rows[start:], self.calibration[cal.MOTION]
+        for before, row in pairwise(rows):
+            row["pose"] = move(before["pose"], row["step"], row["duration"], motion, np.zeros(3))
 
     def shake(self, start: int, errors: Array) -> None:
         """Give the rows from `start` on, as one body, the errors (3, S) at the newest row."""
