@@ -83,12 +83,14 @@
     field.track_error: 0.2
     # Travel over which that error changes, m.
     field.track_length: 2.0
+    # Trust in one amplitude everywhere, against the local roughness. Not learnt.
+    field.evenness: 8.0
     # Noise along the robot, m per √m.
-    odometry.along: 0.015
+    odometry.along: 0.012
     # Noise across the robot, m per √m.
     odometry.across: 0.008
     # Heading noise from travel, rad per √m.
-    odometry.heading: 0.02
+    odometry.heading: 0.014
     # Heading noise from turning, rad per √rad.
     odometry.turn: 0.05
     # Position noise from time in motion, m per √s.
@@ -188,8 +190,8 @@
     # keep_out: []
     # Clearance from keep-out zones and occupied cells, m.
     robot_radius: 0.2
-    # Room left for pose error at every edge, except in narrow passages, m.
-    margin: 0.15
+    # Least room left at every edge, m. It grows with the pose's uncertainty.
+    margin: 0.1
     # Start without waiting for explore/resume.
     autostart: false
     # Drive back to the starting point at the end.
@@ -203,7 +205,7 @@
     # Spacing of the sensing sites, m; 0 follows the learnt length scale.
     policy.site_spacing: 0.0
     # Expected RMS error of a finished map, as a share of the field's deviation.
-    stop.map_error: 0.12
+    stop.map_error: 0.13
     # Distance budget, m; 0 for none.
     stop.distance: 0.0
     # Time budget, pauses left out, s; 0 for none.

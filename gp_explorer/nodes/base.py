@@ -24,7 +24,7 @@ from std_srvs.srv import Trigger
 from gp_explorer.errors import GpExplorerError
 from gp_explorer.nodes.parameters import declare_settings, with_uniform_lists
 from gp_explorer.nodes.settings import NODE_SETTINGS
-from gp_explorer.nodes.topics import RELIABLE
+from gp_explorer.nodes.topics import RELIABLE, NeverExecuted
 
 _REPEAT_AFTER = 30.0  # s before a lasting problem is logged again
 
@@ -59,6 +59,11 @@ class BaseNode(Node):
 
     def close(self) -> None:
         """Called once at the end, after a signal or an error. Publishing still works."""
+
+    def create_publisher(self, *arguments: Any, **options: Any) -> Any:
+        """As rclpy's, without its watch on incompatible subscribers: they warn on their side."""
+        options.setdefault("callback_group", NeverExecuted())
+        return super().create_publisher(*arguments, **options)
 
     def every(self, seconds: float, callback: Callable[[], None]) -> None:
         """Call back by the wall clock, which also runs when /clock stops or jumps."""

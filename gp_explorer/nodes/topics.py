@@ -36,7 +36,9 @@ def subscribe_surely(
         node.create_subscription(kind, topic, callback, profile, event_callbacks=silent)
 
 
-class _NeverExecuted(ReentrantCallbackGroup):
+class NeverExecuted(ReentrantCallbackGroup):
+    """Keeps its members out of the executor's wait set, which is rebuilt at every wake."""
+
     def can_execute(self, entity: Any) -> bool:
         return False
 
@@ -52,7 +54,7 @@ class Inbox:
     ) -> None:
         self._node = node
         self._subscription: Any = node.create_subscription(
-            kind, topic, lambda _: None, qos, callback_group=_NeverExecuted(), raw=raw
+            kind, topic, lambda _: None, qos, callback_group=NeverExecuted(), raw=raw
         )
         self._wait_set: Any = None
         self._depth = qos.depth
