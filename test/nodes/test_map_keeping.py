@@ -66,6 +66,7 @@ def test_each_run_saves_at_its_signal_and_leaves_the_others_alone(ros, tmp_path)
     assert not list(folder.iterdir())
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         slam = ros.start("slam_node", {"map_folder": str(folder), "autosave_interval": 3600.0})
+        ros.wait_for(lambda slam=slam: "tracking" in slam.output)
         Robot(ros).drive(1.5 + 0j)
         assert saved(folder) == list(contents)
         slam.process.send_signal(number)  # a terminal and ros2 launch each send one
@@ -82,7 +83,7 @@ def test_after_kill_9_a_restart_goes_on_from_the_last_saved_map(ros, tmp_path):
     robot = Robot(ros, speedup=10)
     robot.drive(3 + 0j, 3 + 2j, 2j, 0.5 + 0j, 2 + 2j)
     refiner = refiner_of(slam)
-    robot.wait_for(lambda: int(ros.health_values("slam_node")["refinements"]) > 2)
+    robot.wait_for(lambda: int(ros.health_values("slam_node").get("refinements", 0)) > 2)
     for _ in range(20):
         robot.step(0.25)
     assert ros.stop(slam, signal.SIGKILL) == -signal.SIGKILL
@@ -149,7 +150,7 @@ def test_reset_and_load_keep_the_old_map_and_write_only_in_the_folder(ros, tmp_p
     assert "notes.npz" in answer.message
     assert load(room_map).success
     assert len(saved(folder)) == 2
-    robot.wait_for(lambda: statuses[-1].data.startswith("searching"))
+    robot.wait_for(lambda: statuses and statuses[-1].data.startswith("searching"))
     wander_until(robot, lambda: statuses[-1].data.startswith("tracking"))
     robot.settle()
     assert robot.error_now() < 0.3
@@ -164,6 +165,7 @@ def test_localization_finds_the_robot_and_again_after_it_is_carried(ros, tmp_pat
     slam = ros.start("slam_node", {**parameters, "map_folder": str(tmp_path / "maps")})
     statuses = ros.listen(String, "slam/status", LATCHED)
     robot = Robot(ros, speedup=10, start=(1 + 2j, -2.0))
+    assert robot.wait_for(lambda: statuses)[-1].data.startswith("searching")
     assert robot.poses[-1].pose.covariance[0] > 100
     wander_until(
         robot, lambda: statuses[-1].data.startswith("tracking") and robot.error_now() < 0.15

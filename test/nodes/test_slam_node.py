@@ -141,7 +141,7 @@ def test_it_survives_a_bag_that_loops_and_seeks(ros):
     first_pass = fresh_count(robot, "keyframes")
     robot.time, robot.odometry, robot.position, robot.heading = 100.0, (0j, 0.0), 0j, 0.0
     robot.drive(*lap)
-    robot.wait_for(lambda: robot.time - 10 < seconds_of(maps[-1]) <= robot.time)
+    robot.wait_for(lambda: maps and robot.time - 10 < seconds_of(maps[-1]) <= robot.time)
     assert fresh_count(robot, "keyframes") > 1.8 * first_pass
     robot.time += 3600
     robot.drive(1 + 1j, 0j)
@@ -158,7 +158,7 @@ def test_while_paused_the_pose_goes_on_and_the_map_does_not(ros):
         assert ros.call("slam_node/pause", SetBool, data=True).message.startswith("paused")
     robot.drive(3 + 0j)
     now = robot.time
-    robot.wait_for(lambda: seconds_of(maps[-1]) > now)
+    robot.wait_for(lambda: maps and seconds_of(maps[-1]) > now)
     assert cloud_columns(maps[-1])["x"].max() < 2.3
     assert robot.error_now() < 0.4
     assert ros.call("slam_node/pause", SetBool, data=False).message.startswith("tracking")
