@@ -56,7 +56,7 @@ class Hyperparameters:
     noise_variance: float  # µT²
     track_variance: float = 0.0  # µT²
     track_length: float = 2.0  # m of travel
-    evenness: float = 8.0  # the overall amplitude weighs as much as this many local values
+    evenness: float = 40.0  # the overall amplitude weighs as much as this many local values
 
     def track_covariance(self, travel: Array) -> Array:
         """The track error's covariance (..., n, n) among readings at odometer values (..., n)."""

@@ -20,7 +20,10 @@ class FieldSettings(Settings):
     track_error: float = setting(0.2, "Slowly varying error of a reading, µT.", 1e-3, 1e3)
     track_length: float = setting(2.0, "Travel over which that error changes, m.", 0.05, 1e3)
     evenness: float = setting(
-        8.0, "Trust in one amplitude everywhere, against the local roughness. Not learnt.", 1.0, 1e6
+        40.0,
+        "Trust in one amplitude everywhere, against the local roughness. Not learnt.",
+        1.0,
+        1e6,
     )
 
     def hyperparameters(self) -> Hyperparameters:

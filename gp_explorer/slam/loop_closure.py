@@ -89,7 +89,8 @@ class LoopCloser:
         errors = rows["errors"][known, :2] - rows["errors"][middle, :2]
         deviation = np.sqrt(2 * np.mean(errors**2, axis=(1, 2)))
         deviation += wander(rows["odometer"][middle] - rows["odometer"][known])[:, 0]
-        may_overlap = (distance < 0.3 + 2 * deviation).any()
+        is_other_pass = rows["odometer"][stretch[0]] - rows["odometer"][known] > 1 + 4 * deviation
+        may_overlap = (is_other_pass & (distance < 0.3 + 2 * deviation)).any()
         return known[may_overlap & (distance < 1 + 3 * deviation)]
 
     def _close(self, match: Match | None, first: int, present_fit: float) -> bool:

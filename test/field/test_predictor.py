@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gp_explorer.errors import GpExplorerError
+from gp_explorer.field.kernels import KERNEL_NAMES, Hyperparameters, Kernel
+from gp_explorer.field.learning import learn_hyperparameters
+from gp_explorer.field.likelihood import innovation
+from gp_explorer.field.map import NEIGHBOURS, FieldMap
+from gp_explorer.field.predictor import Predictor
+
+PAPER = Hyperparameters(Kernel("squared_exponential", 25.0, 0.5), 0.01)
+
+
+def paper_kernel(a, b):
+    return np.array([[25 * np.exp(-np.sum((p - q) ** 2) / 0.25) for q in b] for p in a])
+
+
+def exact_process(sites, values, points):
+    """Equations 19 and 25, written out."""
+    cross = paper_kernel(points, sites)
+    gain = cross @ np.linalg.inv(paper_kernel(sites, sites) + 0.01 * np.eye(len(sites)))
+    return gain @ values, 25 - np.sum(gain * cross, axis=1)
+
+
+def draw_field(sites, rng):
+    covariance = paper_kernel(sites, sites) + 0.01 * np.eye(len(sites))
+    return np.linalg.cholesky(covariance) @ rng.standard_normal((len(sites), 3))
+
+
+@given(seed=st.integers(0, 1000), count=st.integers(1, 30))
+def test_with_all_readings_as_neighbours_it_is_the_exact_process(seed, count):
+    rng = np.random.default_rng(seed)
+    sites, values = rng.uniform(0, 2, (count + 1, 2)), rng.normal(0, 5, (count, 3))
+    mean, variance = exact_process(sites[:-1], values, sites[-1:])
+    predictor = Predictor(PAPER, sites)
+    np.testing.assert_allclose(predictor.mean(values), mean[0], atol=1e-7)
+    np.testing.assert_allclose(predictor.variance, variance[0] + 0.01, atol=1e-8)
+
+
+def test_without_neighbours_it_is_the_prior():
+    predictor = Predictor(PAPER, np.zeros((4, 1, 2)))
+    np.testing.assert_allclose(predictor.variance, 25.01)
+    np.testing.assert_array_equal(predictor.mean(np.empty((4, 0, 3))), np.zeros((4, 3)))
+
+
+def test_absent_neighbours_change_nothing(rng):
+    sites, values = rng.uniform(0, 1, (7, 2)), rng.normal(0, 5, (6, 3))
+    present = np.array([True, False, True, True, False, True])
+    padded = Predictor(PAPER, sites, present=present)
+    plain = Predictor(PAPER, sites[np.append(present, True)])
+    np.testing.assert_allclose(padded.mean(values), plain.mean(values[present]))
+    np.testing.assert_allclose(padded.variance, plain.variance)
+
+
+def test_a_revisit_is_less_certain_than_the_same_pass():
+    model = Hyperparameters(PAPER.kernel, 0.01, track_variance=1.0, track_length=2.0)
+    same_pass, revisit = (Predictor(model, np.zeros((2, 2)), np.array([0, t])) for t in (0, 1e4))
+    assert same_pass.variance == pytest.approx(26.01 - 26**2 / 26.01)
+    assert revisit.variance == pytest.approx(26.01 - 25**2 / 26.01)
+
+
+@pytest.mark.parametrize("name", KERNEL_NAMES)
+def test_the_site_jacobian_matches_finite_differences(name, rng):
+    model = Hyperparameters(Kernel(name, 25.0, 0.5), 0.01, 0.3)
+    sites, values, travel = rng.uniform(0, 1, (6, 2)), rng.normal(0, 5, (5, 3)), rng.random(6)
+    nudges = 1e-6 * np.eye(12).reshape(12, 6, 2)
+    ahead, behind = (Predictor(model, sites + s * nudges, travel).mean(values) for s in (1, -1))
+    jacobian = Predictor(model, sites, travel).site_jacobian(values)
+    np.testing.assert_allclose(jacobian.reshape(3, 12), (ahead - behind).T / 2e-6, atol=1e-4)
+
+
+def test_a_small_map_is_exact_and_a_large_one_nearly(rng):
+    sites, points = rng.uniform(0, 4, (250, 2)), rng.uniform(0.5, 3.5, (300, 2))
+    values, earth = draw_field(sites, rng), np.array([15.0, 0, -45])
+    for count, tolerance in ((NEIGHBOURS, 1e-6), (250, 0.05 * 5)):
+        exact_mean, exact_variance = exact_process(sites[:count], values[:count], points)
+        mean, deviation = FieldMap(sites[:count], values[:count] + earth, earth, PAPER).predict(
+            points
+        )
+        assert np.sqrt(np.mean((mean - earth - exact_mean) ** 2)) < tolerance
+        assert np.mean(np.abs(deviation - np.sqrt(exact_variance))) < tolerance
+
+
+def test_a_grid_covers_only_the_ground_near_readings():
+    field_map = FieldMap(np.array([[0.0, 0], [10, 0]]), np.ones((2, 3)), np.zeros(3), PAPER)
+    points = field_map.grid(resolution=0.5, reach=0.6).points
+    assert len(points) == 10
+    with pytest.raises(GpExplorerError, match="coarser"):
+        field_map.grid(resolution=1e-4)
+
+
+def test_learning_recovers_the_kernel_and_its_values(rng):
+    sites = rng.uniform(0, 4, (400, 2))
+    values = draw_field(sites, rng)
+    nearest = np.argsort(np.linalg.norm(sites[:, None] - sites, axis=-1), axis=1)[:, 14::-1]
+    travel = 1e3 * nearest
+    guess = Hyperparameters(Kernel("inverse_multiquadric", 9.0, 0.9), 0.04, 1e-4, evenness=1e6)
+    learnt = learn_hyperparameters(
+        lambda model: innovation(model, sites[nearest], values[nearest], travel).surprise(),
+        guess,
+        guess,
+        KERNEL_NAMES,
+        iterations=15,
+    )
+    assert learnt.kernel.name == "squared_exponential"
+    assert learnt.kernel.length_scale == pytest.approx(0.5, rel=0.1)
+    assert learnt.kernel.variance**0.5 == pytest.approx(5, rel=0.3)
+    assert learnt.noise_variance**0.5 == pytest.approx(0.1, rel=0.3)

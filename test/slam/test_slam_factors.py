@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+from gp_explorer.field.kernels import Hyperparameters, Kernel
+from gp_explorer.geometry import rotate, transform_points
+from gp_explorer.slam import calibration as cal
+from gp_explorer.slam.factors import FixFactors, MagneticFactors, OdometryFactors
+from gp_explorer.slam.motion_model import move, step_deviation
+from gp_explorer.slam.neighbours import choose_neighbours
+from gp_explorer.slam.sensor_model import Observation
+from gp_explorer.slam.settings import OdometrySettings
+from gp_explorer.slam.track import FIX, ROW
+
+COUNT = 6
+POSES = np.arange(3 * COUNT).reshape(COUNT, 3)
+CALIBRATION = 3 * COUNT + np.arange(cal.SIZE)
+
+
+@pytest.fixture
+def rows(rng):
+    rows = np.zeros(COUNT, ROW)
+    for name in ("pose", "twist", "step", "duration", "odometer", "step_deviation"):
+        rows[name] = rng.uniform(0.1, 1, rows[name].shape)
+    rows["reading"], rows["raw"] = rng.normal(0, 10, (COUNT, 3)), np.arange(COUNT) > 1
+    return rows
+
+
+def assert_jacobian(factors, rows, rng):
+    state = np.append(rows["pose"], rng.normal(0, 0.1, cal.SIZE))
+    jacobians = factors.linearize(state[factors.indices])[1]
+    for index, nudge in enumerate(1e-6 * np.eye(len(state))):
+        ahead, behind = (factors.residuals((state + s * nudge)[factors.indices]) for s in (1, -1))
+        analytic = np.einsum("mrc,mc->mr", jacobians, factors.indices == index)
+        np.testing.assert_allclose(analytic, (ahead - behind) / 2e-6, rtol=1e-4, atol=1e-5)
+
+
+def test_magnetic_jacobian(rows, rng):
+    sets, present = np.array([[0, 1, 2, 3], [1, 5, 4, 5]]), np.array([[1, 1, 1], [1, 0, 1]], bool)
+    model = Hyperparameters(Kernel("inverse_multiquadric", 9.0, 0.8), 0.01, 0.1)
+    factors = MagneticFactors(POSES, CALIBRATION, rows, sets, present, np.ones(2), model)
+    assert_jacobian(factors, rows, rng)
+
+
+def test_odometry_jacobian(rows, rng):
+    assert_jacobian(OdometryFactors(POSES[:-1], POSES[1:], CALIBRATION, rows[1:]), rows, rng)
+
+
+def test_fix_jacobian(rows, rng):
+    fixes = np.zeros(COUNT, FIX)
+    fixes["offset"], fixes["covariance"] = rng.random((COUNT, 3)), np.eye(3)
+    assert_jacobian(FixFactors(POSES, fixes), rows, rng)
+
+
+def test_the_filter_and_the_graph_share_one_motion_model(rows, rng):
+    calibration = rng.normal(0, 0.1, cal.SIZE)
+    first, row = rows["pose"][0], rows[1]
+    second = move(first, row["step"], row["duration"], calibration[cal.MOTION], np.zeros(3))
+    factors = OdometryFactors(POSES[:1], POSES[1:2], CALIBRATION, rows[1:2])
+    values = np.concatenate([first, second, calibration[cal.MOTION]])[None]
+    np.testing.assert_allclose(factors.residuals(values), 0, atol=1e-12)
+
+
+def test_motion_variance_grows_in_proportion_to_the_step():
+    step, settings = np.array([1.0, 0, 0.5]), OdometrySettings()
+    whole, quarter = (step_deviation(step / parts, 0, settings) ** 2 for parts in (1, 4))
+    np.testing.assert_allclose(4 * quarter, whole, rtol=0.05)
+
+
+def test_the_sensor_model_undoes_equation_26():
+    pose, field = np.array([1.0, 2, 0.7]), np.array([15.0, 5, -45])
+    calibration = np.zeros(cal.SIZE)
+    calibration[cal.HARD_IRON], calibration[cal.LEVER_ARM] = (4, -3, 1), (0.2, 0.1)
+    reading = rotate(field, -0.7) + calibration[cal.HARD_IRON]
+    seen = Observation(pose, reading, np.zeros(3), np.array(True), calibration)
+    np.testing.assert_allclose(seen.values, field)
+    np.testing.assert_allclose(seen.sites, transform_points(pose, np.array([0.2, 0.1])))
+
+
+def test_neighbours_are_earlier_and_sure_enough(rng):
+    rows = np.zeros(40, ROW)
+    rows["valid"] = rows["anchor"] = True
+    rows["pose"][:, 0] = 0.2 * (np.arange(40) % 20)  # the same line twice
+
+    def neighbours():
+        sets, present = choose_neighbours(rows, np.arange(40), 6, limit=0.3)
+        assert (sets[:, :-1] < sets[:, -1:])[present].all()
+        return set(sets[30, :-1][present[30]])
+
+    assert {10, 28, 29} <= neighbours()
+    rows["errors"][20:, :2] = rng.standard_normal(rows["errors"].shape[-1])
+    assert min(neighbours()) >= 20
