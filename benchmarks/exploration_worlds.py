@@ -64,9 +64,9 @@ def _synthetic(**settings):
 
 
 WORLDS = {
-    "paper": World(_synthetic(length_scale=0.5), _box(-0.3, -0.3, 3.7, 3.7), (0.4, 0.5, 0.65), 300),
+    "paper": World(_synthetic(length_scale=0.5), _box(-0.3, -0.3, 3.7, 3.7), (0.4, 0.5, 0.65), 260),
     "dipoles": World(
-        _synthetic(kind="dipoles", length_scale=0.6), _box(-0.5, -0.5, 7.5, 5.5), (0.45, 0.7), 500
+        _synthetic(kind="dipoles", length_scale=0.6), _box(-0.5, -0.5, 7.5, 5.5), (0.45, 0.7), 450
     ),
     "rooms": World(
         _synthetic(length_scale=1.6), _box(-10, -5.5, 10, 9.5), (1.0, 1.5), 1200, _walls()

@@ -125,7 +125,7 @@ class NearOptimalExplorer:
         distances = squared_distances(ends[:, :2], path[: len(readings), :2])
         near = np.argsort(distances, axis=1)[:, : self.neighbours]
         poses = np.concatenate([path[near], ends[:, None]], axis=1)
-        _, jacobian, variance = self.model.linearise(poses, readings[near])
+        _, jacobian, variance, _ = self.model.linearise(poses, readings[near])
         by_end = jacobian[:, :, -1]
         # The new pose follows the last one and the action; a turn swings it about the last pose.
         step = ends[:, :2] - path[-1, :2]

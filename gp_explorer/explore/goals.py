@@ -38,6 +38,11 @@ class GoalWatch:
         self._headway_time = self._moved_time = time
         self._moved_from: Array | None = None
 
+    @property
+    def shortfall(self) -> float:
+        """How much sooner than it needed to the robot stopped, m."""
+        return float(np.clip(self._nearest - _CLOSE, 0, self._settings.tolerance))
+
     def outcome(self, time: float, pose: Array) -> Literal["driving", "reached", "failed"]:
         """What has become of the goal."""
         settings, position = self._settings, pose[:2]

@@ -13,10 +13,10 @@ from gp_explorer.explore.policy import Situation, near_any
 from gp_explorer.explore.survey import Survey
 from gp_explorer.geometry import from_complex, to_complex, wrap_angle
 
-_WINDOW = 320  # sites nearest the robot, over which a tour is valued
+_WINDOW = 400  # sites nearest the robot, over which a tour is valued
 _DIRECTIONS = 24
-_STOPS = 8  # readings along a leg, at each of which it may end
-_LONGEST_LEG = 3.5  # length scales
+_STOPS = 11  # readings along a leg, at each of which it may end
+_LONGEST_LEG = 5.5  # length scales
 _DEPTH = 2  # legs in a tour
 _BEAM = 4  # tours kept at each depth
 _LEG_COST = 0.12  # m, for slowing down
@@ -96,7 +96,7 @@ class Lookahead:
         features, link, whitener, effect = self._condition(tour, points)
         variance = tour.variance - np.cumsum(effect**2, axis=1)
 
-        slack = np.maximum.accumulate(self._loops.slack(points), axis=1)
+        slack = self._loops.crossed(tour.pose, bearings, lengths)
         loop_gain = crossing_worth(situation.belief, slack) * _NEW_GROUND / scale
         loop_gain = np.maximum(tour.loop_gain, loop_gain * (_LATER if tour.first_leg else 1))
         turns = np.abs(wrap_angle(bearings - tour.pose[2]))

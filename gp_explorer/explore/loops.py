@@ -6,13 +6,15 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import cKDTree
 
 from gp_explorer.arrays import Array
+from gp_explorer.geometry import from_complex, to_complex
 from gp_explorer.slam.belief import Belief
 
 _REACH = 0.2  # m; tracks this near each other are tied together
-_WORTH_A_METRE = 4.0  # m of slack; the worth grows with its square
+_OVERRUN = 0.3  # m; a leg has to go on past a track to tie itself to it
+_WORTH_A_METRE = 5.0  # m of slack; the worth grows with its square
 _MOST_SLACK = 12.0  # m
-_EARLY_WORTH, _EARLY_DISTANCE = 8.0, 8.0  # times as much, and m, while the drift is unknown
-_LEASH = (0.0015, 0.08, 1.2)  # m, a polynomial in the metres driven
+_EARLY_WORTH, _EARLY_DISTANCE = 12.0, 8.0  # times as much, and m, while the drift is unknown
+_LEASH = (0.0025, 0.1, 1.2)  # m, a polynomial in the metres driven
 _SURE_POSE = 0.12  # m; crossings are worth more in proportion as the deviation exceeds this
 _MOST_URGENCY = 4.0
 
@@ -59,3 +61,10 @@ class Loops:
     def slack(self, points: Array) -> Array:
         """For points (..., 2) on the track, the way round less the straight way, m; else 0."""
         return self._slack[self._tree.query(points, distance_upper_bound=0.8 * _REACH)[1]]
+
+    def crossed(self, start: Array, bearings: Array, lengths: Array) -> Array:
+        """The most slack that legs take up, for bearings (b, 1) and their lengths (b, n)."""
+        along = np.arange(0, lengths.max(), 0.75 * _REACH)
+        slack = self.slack(from_complex(to_complex(start) + along * np.exp(1j * bearings)))
+        last = np.searchsorted(along, lengths - _OVERRUN, side="right") - 1
+        return np.take_along_axis(np.maximum.accumulate(slack, axis=1), last.clip(0), axis=1)

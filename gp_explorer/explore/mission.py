@@ -1,6 +1,7 @@
 """The mission's state machine, shared by the explorer node and the simulator."""
 
 import math
+from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -55,6 +56,7 @@ class Mission:
         self._target: Array | None = None  # where the goals lead, around any obstacles
         self._bound = 0.0
         self._reached: list[Array] = []
+        self._shortfalls: deque[float] = deque(maxlen=3)
         self._home: Array | None = None
         self._ending: str | None = None  # why exploring is over, while the robot drives home
         self._home_failures = 0
@@ -185,6 +187,7 @@ class Mission:
         elif outcome == "reached":
             self._set_aside.note_success(place)
             self._reached.append(place)
+            self._shortfalls.append(self._watch.shortfall)
             self._watch = None
             if self._target is not None and math.dist(self._target, pose[:2]) < self._least_step:
                 self._target = None
@@ -218,6 +221,8 @@ class Mission:
         waypoint = self._roadmap.next_waypoint(pose[:2], self._target, self._least_step)
         if waypoint is None:
             return self._give_up(self._target)
+        # A follower that stops short gets its goals that much farther on.
+        waypoint = self._roadmap.beyond(pose[:2], waypoint, min(self._shortfalls, default=0.0))
         east, north = waypoint - pose[:2]
         self.progress = replace(self.progress, goals=self.progress.goals + 1)
         goal = Goal(self.progress.goals, np.append(waypoint, math.atan2(north, east)), self._bound)

@@ -18,8 +18,9 @@ NEIGHBOURS = 14
 _DEGREES_OF_FREEDOM = 8.0  # of the Student-t loss
 _GUESSES = 64
 _GUESS_VARIANCE = 0.25  # µT², for the gaps between the guesses and the error of the last pose
-_MAX_ITERATIONS = 4
-_SETTLED = 0.06  # m
+_MAX_ITERATIONS = 5
+_COST_JITTER = 1.0  # the cost jumps a little whenever a neighbour set changes
+_SETTLED = 0.035  # m
 
 
 class MoveGraph:
@@ -51,10 +52,21 @@ class MoveGraph:
         self._actions = np.vstack([self._actions, action])
         self.readings = np.vstack([self.readings, reading])
         self._integrate()
+        cost, residuals, by_poses = self._linearise()
         for _ in range(_MAX_ITERATIONS):
-            before, path_jacobian = self.path, self._path_jacobian()
-            factor = self._step(path_jacobian)
-            if np.abs(self.path - before)[:, :2].max() < _SETTLED:
+            path, errors, path_jacobian = self.path, self._errors, self._path_jacobian()
+            by_errors = by_poses @ path_jacobian
+            factor = cholesky(dsyrk(1.0, by_errors.T) + np.eye(errors.size), check_finite=False)
+            gradient = residuals @ by_errors - errors.ravel()
+            step = cho_solve((factor, False), gradient, check_finite=False).reshape(-1, 2)
+            before = cost
+            for share in (1.0, 0.4, 0.1):
+                self._errors = errors + share * step
+                self._integrate()
+                cost, residuals, by_poses = self._linearise()
+                if cost < before + _COST_JITTER:
+                    break
+            if np.abs(self.path - path)[:, :2].max() < _SETTLED:
                 break
         root = solve_triangular(factor, path_jacobian.T, trans="T", check_finite=False)
         self._root = root.T.reshape(*self.path.shape, -1)
@@ -65,7 +77,7 @@ class MoveGraph:
         ends = move(self.path[-1], action + errors * self._motion.deviations(action))
         near = np.argsort(squared_distances(ends[:, :2], self.path[:, :2]))[:, :NEIGHBOURS]
         poses = np.concatenate([self.path[near], ends[:, None]], axis=1)
-        mean, _, variance = self._model.linearise(poses, self.readings[near])
+        mean, _, variance, _ = self._model.linearise(poses, self.readings[near])
         variance = variance + _GUESS_VARIANCE
         misfit = np.sum((self._model.to_world(reading, np.zeros(())) - mean) ** 2, axis=1)
         return errors[np.argmin(misfit / variance + 3 * np.log(variance) + np.sum(errors**2, 1))]
@@ -89,26 +101,29 @@ class MoveGraph:
         jacobian[:, 1, :, 1] = stretch * np.sin(heading[1:])
         return jacobian.reshape(-1, 2 * count)
 
-    def _step(self, path_jacobian: Array) -> Array:
-        """One iteration. Returns the upper Cholesky factor of the errors' information."""
+    def _linearise(self) -> tuple[float, Array, csr_matrix]:
+        """The negative log probability, and the readings' whitened residuals and Jacobian.
+
+        Each reading gives a fourth row, for its variance: a close match is a sign of a near site.
+        """
         count, points = len(self._actions), self.path[:, :2]
         rows = np.arange(count)[:, None]
         distances = squared_distances(points[1:], points[:-1])
         distances[np.triu_indices(count, 1)] = np.inf  # each reading follows from earlier ones
         near = np.argsort(distances, axis=1)[:, :NEIGHBOURS]
         involved = np.hstack([near, rows + 1])
-        mean, jacobian, variance = self._model.linearise(
-            self.path[involved], self.readings[near], near <= rows
-        )
-        residuals = self._model.to_world(self.readings[1:], np.zeros(count)) - mean
-        misfit = np.sum(residuals**2, axis=1) / variance
-        scale = np.sqrt((_DEGREES_OF_FREEDOM + 3) / (_DEGREES_OF_FREEDOM + misfit) / variance)
-        jacobian = jacobian * scale[:, None, None, None]
+        found = self._model.linearise(self.path[involved], self.readings[near], near <= rows)
+        errors = self._model.to_world(self.readings[1:], np.zeros(count)) - found.mean
+        misfit, freedom = np.sum(errors**2, axis=1) / found.variance, _DEGREES_OF_FREEDOM
+        costs = 3 * np.log(found.variance) + (freedom + 3) * np.log1p(misfit / freedom)
+        weight = (freedom + 3) / (freedom + misfit)
+        scale = np.sqrt(weight / found.variance)
+        jacobian = np.zeros((count, 4, *found.jacobian.shape[2:]))
+        jacobian[:, :3] = found.jacobian * scale[:, None, None, None]
+        by_sites = self._model.variance_jacobian(points[involved], found.contrast)
+        jacobian[:, 3, :, :2] = 1.5**0.5 * by_sites / found.variance[:, None, None]
+        residuals = np.column_stack([errors * scale[:, None], (weight * misfit - 3) / 6**0.5])
         columns = np.broadcast_to(3 * involved[:, None, :, None] + np.arange(3), jacobian.shape)
         starts = np.arange(0, jacobian.size + 1, jacobian[0, 0].size)
-        by_errors = csr_matrix((jacobian.ravel(), columns.ravel(), starts)) @ path_jacobian
-        factor = cholesky(dsyrk(1.0, by_errors.T) + np.eye(2 * count), check_finite=False)
-        gradient = (residuals * scale[:, None]).ravel() @ by_errors - self._errors.ravel()
-        self._errors += cho_solve((factor, False), gradient, check_finite=False).reshape(-1, 2)
-        self._integrate()
-        return factor
+        by_poses = csr_matrix((jacobian.ravel(), columns.ravel(), starts))
+        return 0.5 * float(costs.sum() + np.sum(self._errors**2)), residuals.ravel(), by_poses

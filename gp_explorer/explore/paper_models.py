@@ -4,6 +4,7 @@ An action is `(turn, distance)`: the robot turns, then drives straight.
 """
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,6 +44,15 @@ def move(poses: Array, actions: Array) -> Array:
     return from_complex(position, wrap_angle(heading))
 
 
+class Prediction(NamedTuple):
+    """A batch of predicted readings in the robot's axes, where the noise is alike in all three."""
+
+    mean: Array  # (b, 3), equation 25
+    jacobian: Array  # (b, 3, k + 1, 3), the paper's H: of the mean, by every pose
+    variance: Array  # (b,)
+    contrast: Array  # (b, k + 1), as in `Predictor`
+
+
 @dataclass(frozen=True)
 class ReadingModel:
     """Equation 26: three Gaussian processes about a mean, seen through `calibration @ R(θ)`."""
@@ -65,15 +75,8 @@ class ReadingModel:
         """Readings (..., 3) in the world's axes, less the mean function."""
         return self.to_world(readings, poses[..., 2]) - self.mean(poses[..., :2])
 
-    def linearise(
-        self, poses: Array, readings: Array, present: Array | None = None
-    ) -> tuple[Array, Array, Array]:
-        """Predict the reading at the last of poses (b, k + 1, 3) from readings (b, k, 3).
-
-        Returns:
-            The mean (b, 3) of equation 25 and its Jacobian H (b, 3, k + 1, 3) by every pose, in
-            the robot's axes, where the noise is alike in all three; and that variance (b,).
-        """
+    def linearise(self, poses: Array, readings: Array, present: Array | None = None) -> Prediction:
+        """Predict the reading at the last of poses (b, k + 1, 3) from readings (b, k, 3)."""
         sites, heading = poses[..., :2], poses[:, -1, 2]
         predictor = Predictor(self.hyperparameters, sites, present=present)
         values, prior = self.to_world(readings, poses[:, :-1, 2]), self.mean(sites)
@@ -87,4 +90,10 @@ class ReadingModel:
         values = np.concatenate([values, mean[:, None]], axis=1)
         jacobian[:, :, 2, :2] = contrast * values[..., 1::-1] * [1, -1]
         jacobian = np.moveaxis(rotate(jacobian, -heading[:, None, None]), -1, 1)
-        return rotate(mean, -heading), jacobian, predictor.variance
+        return Prediction(rotate(mean, -heading), jacobian, predictor.variance, predictor.contrast)
+
+    def variance_jacobian(self, sites: Array, contrast: Array) -> Array:
+        """The derivative (b, k + 1, 2) of a prediction's variance uᵀ C u by its sites."""
+        kernel = self.hyperparameters.kernel
+        pull = kernel.slope(kernel.matrix(sites, sites)) * contrast[:, None]
+        return 4 * contrast[..., None] * (pull.sum(axis=2)[..., None] * sites - pull @ sites)

@@ -1,6 +1,5 @@
 """Algorithm 1 as a robot's policy."""
 
-
 import numpy as np
 
 from gp_explorer.arrays import Array

@@ -18,7 +18,8 @@ _SPACING = 0.2  # m between nodes, on floors small enough
 _MAX_NODES = 12_000
 _TIGHT_COST = 8.0  # extra metres that a metre with nothing to spare costs
 _MARGINS = (0.14, 0.2, 0.28, 0.4, 0.56, 0.8)  # m
-_DEVIATIONS = 1.0  # of the position, within the margin
+_SURE = 0.09  # m of deviation that the least margin allows for
+_DEVIATIONS = 1.4  # of the rest, within the margin
 _LOOKAHEAD = 1.5  # m over which the heading's error becomes one of position
 _FIRST_MARGIN, _FIRST_METRES = 0.28, 8.0  # until the odometry's drift has shown itself
 _ENTRIES = 64  # nodes tried for joining the roadmap
@@ -143,6 +144,13 @@ class Roadmap:
             return self.nodes[options[np.argmin(costs)]]
         return target if np.isfinite(direct) else None
 
+    def beyond(self, start: Array, end: Array, extra: float) -> Array:
+        """The end of a leg made up to `extra` metres longer, as far as the free space goes."""
+        stretch = np.linspace(0, extra, 12)[:, None] / max(np.hypot(*(end - start)), 1e-9)
+        points = end + stretch * (end - start)
+        free = np.logical_and.accumulate(self.free_space.clearance(points) > self._slack)
+        return points[max(np.count_nonzero(free) - 1, 0)]
+
     def nearest_place(self, point: Array) -> Array:
         """The point itself if the robot may stand there, or else the nearest node."""
         if self.free_space.clearance(point) > self._slack or not len(self.nodes):
@@ -176,7 +184,8 @@ def margin_for(belief: Belief, least: float) -> float:
     covariance = belief.pose_covariance
     variance = np.linalg.eigvalsh(covariance[:2, :2])[-1] + covariance[2, 2] * _LOOKAHEAD**2
     wanted = max(
-        _DEVIATIONS * np.sqrt(variance), _FIRST_MARGIN * (mapped_distance(belief) < _FIRST_METRES)
+        _DEVIATIONS * (np.sqrt(variance) - _SURE),
+        _FIRST_MARGIN * (mapped_distance(belief) < _FIRST_METRES),
     )
     return next(
         (m for m in (least, *_MARGINS) if m >= max(wanted, least)), max(_MARGINS[-1], least)

@@ -16,8 +16,10 @@ from gp_explorer.geometry import from_complex, to_complex, wrap_angle
 _PEAK = 3.0  # a finished map's worst squared error over its mean
 _OPENING_LEG = 1.2  # m
 _OPENING_TRAVEL = 0.5  # m; a map longer than this has been opened
-_INNER_SHARE = 0.5  # of the target error; below it, only the band out of reach is left to mend
+_BAND = 0.25  # m along the edges, where followers and pose errors make every pass a gamble
+_INNER_SHARE = 0.72  # of the target error; below it, only the band is left to mend
 _MARGIN_MEMORY = 25  # decisions; a margin that has only just grown is no reason to stop
+_STAGNANT_TARGETS = 1.25  # an inner error within this many targets will do, once it stagnates
 _STAGNANT_DECISIONS, _STAGNANT_SHARE = 12, 0.95  # so many that leave so much of the error
 
 
@@ -73,17 +75,17 @@ class TourPolicy:
         return [out, back]
 
     def _is_exhausted(self, situation: Situation, survey: Survey) -> bool:
-        """Whether the error that is left lies where the robot may not drive."""
+        """Whether the error that is left lies along the edges, where driving does little for it."""
         target, roadmap = self._settings.stop.map_error, situation.roadmap
         self._margins.append(roadmap.margin)
-        inner = roadmap.free_space.clearance(survey.sites) >= min(self._margins)
+        inner = roadmap.free_space.clearance(survey.sites) >= max(min(self._margins), _BAND)
         inner_error = survey.error_over(inner)
         if len(situation.set_aside) == len(situation.abandoned):  # else it is only held up
             self._errors.append(survey.map_error)
         decisions = max(_STAGNANT_DECISIONS, len(self._errors) // 8)
         earlier, lately = self._errors[-2 * decisions : -decisions], self._errors[-decisions:]
         stagnant = len(earlier) == decisions and min(lately) > _STAGNANT_SHARE * np.median(earlier)
-        return inner_error <= target * (1.0 if stagnant else _INNER_SHARE)
+        return inner_error <= target * (_STAGNANT_TARGETS if stagnant else _INNER_SHARE)
 
     def _alpha(self, situation: Situation, scale: float) -> float:
         """A robot unsure of its pose cannot aim as finely, and needs the freedom to revisit."""

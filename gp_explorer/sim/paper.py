@@ -30,6 +30,8 @@ SIDE = 4.0  # m
 SITES = (np.mgrid[:16, :16].reshape(2, -1).T + 0.5) * SIDE / 16
 START = np.array([SIDE / 2, SIDE / 2, 0.0])  # the paper names none
 _LANDING_ERROR = 0.05  # m sideways; `adaptive` widens α rather than make a wilder move
+_FIRST_RADIUS, _RADIUS_GROWTH = 0.3, 0.135  # m, and m for each square root of an iteration
+_CONFINED = 150  # iterations
 _APRON = 20  # grid points of field on every side of the square, for a robot that strays
 
 
@@ -123,15 +125,23 @@ def run_published(
     return run
 
 
+def _safe_sites(path: Array) -> Array:
+    """Which sites a calm move reaches, within a disc that grows from the start as it fills."""
+    actions = action_to(path[-1], SITES)
+    wildness = actions[:, 1] * MOTION.deviations(actions)[:, 0] / _LANDING_ERROR
+    radius = _FIRST_RADIUS + _RADIUS_GROWTH * np.sqrt(len(path))
+    if len(path) < _CONFINED:
+        wildness[np.hypot(*(SITES - START[:2]).T) > radius] = np.inf
+    return wildness <= max(1.0, np.sort(wildness)[3])
+
+
 def run_adaptive(world: World, rng: np.random.Generator, iterations: int = ITERATIONS) -> Run:
     """Algorithm 1 with a widening α, on a path that the graph smooths after every move."""
     explorer = NearOptimalExplorer(world.model, SITES, MOTION, ALPHA, neighbours=NEIGHBOURS)
     graph = MoveGraph(world.model, MOTION, START, world.read(START, rng))
     run = Run()
     for best_increment in best_increments(iterations):
-        actions = action_to(graph.path[-1], SITES)
-        safe = actions[:, 1] * MOTION.deviations(actions)[:, 0] <= _LANDING_ERROR
-        safe[np.argsort(actions[:, 1])[:4]] = True
+        safe = _safe_sites(graph.path)
         particles = graph.particles(PARTICLES, rng)
         choice = explorer.choose(particles, graph.readings, best_increment, rng, safe)
         assert choice is not None  # at α = 1 every action survives

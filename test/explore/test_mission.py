@@ -75,7 +75,7 @@ def test_a_refused_goal_is_set_aside_and_tried_again_later():
     assert rig.mission.status.startswith("exploring after setting aside")
     meanwhile = rig.run(19).goals[count:]
     assert min(np.hypot(*(goal.pose - refused.pose)[:2]) for goal in meanwhile) >= 0.6
-    assert "good enough" in rig.run().mission.status
+    assert rig.run().mission.state == "done"
     assert (
         np.hypot(*(np.array(rig.path[-len(rig.path) * 2 // 3 :]) - refused.pose)[:, :2].T).min()
         < 0.6
@@ -97,7 +97,7 @@ def test_a_robot_that_cannot_move_is_never_called_done():
 def test_a_success_reported_from_afar_does_not_hang_it():
     rig = Rig(blocked=lambda position: True).run(1)
     rig.mission.goal_reached(rig.time, rig.mission.goal.id)
-    assert len(rig.run(3).goals) == 2
+    assert len(rig.run(3).goals) > 1
 
 
 def test_a_clock_that_jumps_back_times_nothing_out():

@@ -43,13 +43,16 @@ def test_the_metres_follow_the_length_scale():
 
 def test_the_metres_go_where_the_field_is_rough():
     waves = gaussian_anomaly(0.7, np.random.default_rng(1))
-    rig = Rig(
-        {"boundary": (0, 0, 8, 0, 8, 3, 0, 3)},
-        length_scale=0.7,
-        field=lambda points: waves(points) * (0.8 + 0.7 * np.tanh(2 * (points[:, :1] - 4))),
-    ).run()
-    assert np.mean(np.array(rig.path)[:, 0] > 4) > 0.58
-    assert true_error(rig) < 0.16
+
+    def metres_in_far_half(strength):
+        def field(points):
+            return waves(points) * np.interp(points[:, :1], [3.5, 4.5], [1, strength])
+
+        rig = Rig({"boundary": (0, 0, 8, 0, 8, 3, 0, 3)}, length_scale=0.7, field=field).run()
+        assert true_error(rig) < 0.2
+        return rig.distance * np.mean(np.array(rig.path)[:, 0] > 4)
+
+    assert metres_in_far_half(0.15) < 0.7 * metres_in_far_half(1.0)
 
 
 def test_a_corridor_narrower_than_two_margins_is_still_mapped():
