@@ -24,7 +24,7 @@ from gp_explorer.slam.settings import SlamSettings
 
 THRESHOLD = 0.15
 LOST = 1.0  # m of error in the pose as published
-POLICIES = ("default", "widening", "lawnmower", "variance", "random")
+POLICIES = ("default", "lawnmower", "variance", "random", "widening")
 ROBOT = SimulationSettings(limits=SteeringLimits(max_speed=0.4, max_turn_rate=1.2), tick=0.2)
 
 
@@ -85,11 +85,11 @@ def run(world, name, seed):
     )
 
 
-def rows(world_name, policies, seeds):
+def rows(world_name, policies, all_seeds, baseline_runs):
     world, default = WORLDS[world_name], np.nan
     mowers = [f"lawnmower {spacing} m" for spacing in world.spacings]
     for name in (n for policy in policies for n in (mowers if policy == "lawnmower" else [policy])):
-        outcomes = []
+        outcomes, seeds = [], all_seeds if name == "default" else all_seeds[:baseline_runs]
         for seed in seeds:
             start = time.process_time()
             outcomes.append(run(world, name, seed))
@@ -118,6 +118,7 @@ def main():
     parser.add_argument("--worlds", nargs="+", choices=WORLDS, default=list(WORLDS))
     parser.add_argument("--policies", nargs="+", choices=POLICIES, default=POLICIES)
     parser.add_argument("--seeds", nargs="+", type=int, default=range(10))
+    parser.add_argument("--baseline-runs", type=int, help="give the baselines only so many seeds")
     arguments = parser.parse_args()
     header = [
         "Policy",
@@ -131,7 +132,8 @@ def main():
         if name == "real" and not RECORDING.exists():
             print("\nNo real world: set GP_EXPLORER_DATA to the recordings' folder.")
         else:
-            print_table(f"World: {name}", header, rows(name, arguments.policies, arguments.seeds))
+            found = rows(name, arguments.policies, arguments.seeds, arguments.baseline_runs)
+            print_table(f"World: {name}", header, found)
 
 
 if __name__ == "__main__":
