@@ -17,7 +17,7 @@ from gp_explorer.explore.tour import TourPolicy
 from gp_explorer.slam.belief import Belief
 
 _STRIDE = 0.08  # m; shorter moves are not counted yet, so a parked robot's jitter adds no distance
-_BLIND_DISTANCE = 10.0  # m that the robot may drive without a new reading in the belief
+_BLIND_DISTANCE = 6.0  # m that the robot may drive without a new reading in the belief
 _RETRY_PERIOD = 1.0  # s between a failed goal or decision and the next
 _HOME_ATTEMPTS = 3
 _STRAY_LIMIT = 1.5  # m; from farther out, the way in leads over ground that nobody vouched for
@@ -140,18 +140,23 @@ class Mission:
         if not self._running:
             return None
         if pose is None or not np.isfinite(pose).all():
-            return self._hold("waiting", "for a pose")
-        if self._belief is None:
-            return self._hold("waiting", "for the SLAM's belief")
+            self._hold("waiting", "for a pose")
+        elif self._belief is None:
+            self._hold("waiting", "for the SLAM's belief")
+        elif self.progress.distance - self._distance_at_reading > _BLIND_DISTANCE:
+            self._hold("waiting", "for magnetic readings: the map has stopped growing")
+        else:
+            return self._explore(self._belief, pose)
+        return None
+
+    def _explore(self, belief: Belief, pose: Array) -> Goal | None:
         self._count_distance(pose[:2])
-        if self.progress.distance - self._distance_at_reading > _BLIND_DISTANCE:
-            return self._hold("waiting", "for magnetic readings: the map has stopped growing")
         if not self._ending and (spent := self._spent_budget()):
             self._end(spent)
         self._check_goal(pose)
         if self._watch or not self._running or self.progress.duration < self._next_attempt:
             return None
-        return self._next_goal(self._belief, pose)
+        return self._next_goal(belief, pose)
 
     def _advance_clock(self, time: float) -> None:
         if self.state == "exploring" and self._time is not None:
@@ -215,12 +220,13 @@ class Mission:
         if self._ending and self._running and self._home is not None:
             self._target, self._bound = self._roadmap.nearest_place(self._home), 0.0
             if math.dist(self._target, pose[:2]) < self._settings.goal.tolerance:
-                return self._stop("done", f"{self._ending}; back at the start")
+                self._stop("done", f"{self._ending}; back at the start")
         if self._target is None:
             return None
         waypoint = self._roadmap.next_waypoint(pose[:2], self._target, self._least_step)
         if waypoint is None:
-            return self._give_up(self._target)
+            self._give_up(self._target)
+            return None
         # A follower that stops short gets its goals that much farther on.
         waypoint = self._roadmap.beyond(pose[:2], waypoint, min(self._shortfalls, default=0.0))
         east, north = waypoint - pose[:2]
@@ -239,7 +245,7 @@ class Mission:
         if (outside := self.free_space.distance_outside(pose[None, :2])[0]) > _STRAY_LIMIT:
             reason = f"because the robot is {outside:.1f} m outside the boundary or into keep_out"
             return self._stop("failed", f"{reason}; move it in, then resume")
-        if not self._roadmap.roomy[np.isfinite(self._roadmap.routes_from(pose[:2]).lengths)].any():
+        if not (in_reach := self._roadmap.share_in_reach(pose[:2])):
             return self._stop("failed", "because the robot can reach no free space in the boundary")
         set_aside, abandoned = self._set_aside.places(self.progress.duration)
         reached = np.reshape(self._reached, (-1, 2))
@@ -248,6 +254,8 @@ class Mission:
         )
         self._note_map_error(decision.map_error)
         quality = f"expected map error {decision.map_error:.0%}"
+        if in_reach < 0.99:
+            quality += f", with no way into {1 - in_reach:.0%} of the floor"
         if len(abandoned):
             quality += f", leaving out {len(abandoned)} unreachable place(s)"
         if decision.map_error <= self._settings.stop.map_error:

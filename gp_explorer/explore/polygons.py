@@ -42,7 +42,8 @@ def read_polygon(name: str, numbers: Sequence[float]) -> Array:
 
 def read_polygons(name: str, numbers: Sequence[float]) -> list[Array]:
     """Polygons in one list. Each ends where it repeats its first corner; the last need not."""
-    corners, polygons = _pairs(name, numbers), []
+    corners = _pairs(name, numbers)
+    polygons: list[Array] = []
     while len(corners):
         repeats = np.flatnonzero(np.all(corners[1:] == corners[0], axis=1))
         outline, corners = np.split(corners, [repeats[0] + 2 if len(repeats) else len(corners)])

@@ -14,8 +14,8 @@ from gp_explorer.explore.loops import mapped_distance
 from gp_explorer.geometry import from_complex, to_complex
 from gp_explorer.slam.belief import Belief
 
-_SPACING = 0.2  # m between nodes, on floors small enough
-_MAX_NODES = 12_000
+_SPACING = (0.2, 0.45)  # m between nodes; wider apart they would miss doors
+_NODES = 12_000  # aimed at, within those spacings
 _TIGHT_COST = 8.0  # extra metres that a metre with nothing to spare costs
 _MARGINS = (0.14, 0.2, 0.28, 0.4, 0.56, 0.8)  # m
 _SURE = 0.09  # m of deviation that the least margin allows for
@@ -53,7 +53,7 @@ class Roadmap:
         self.margin = margin
         self._slack = free_space.resolution  # the raster's own error
         area = np.count_nonzero(free_space.clearances >= 0) * free_space.resolution**2
-        block = round(max(_SPACING, np.sqrt(area / _MAX_NODES)) / free_space.resolution)
+        block = round(float(np.clip(np.sqrt(area / _NODES), *_SPACING)) / free_space.resolution)
         self.spacing = block * free_space.resolution
         self.nodes = self._place_nodes(block)
         # In a corridor too narrow for the margin, the middle has to do.
@@ -94,13 +94,12 @@ class Roadmap:
             tightness = np.clip(1 - (clearances + self._slack) / self.margin, 0, 1)
             tightness = np.add.reduceat(tightness, firsts) / np.diff(firsts, append=len(tightness))
             costs[near] *= 1 + _TIGHT_COST * tightness
-            costs[near[np.minimum.reduceat(clearances, firsts) < self._floor(at_start[near])]] = (
-                np.inf
-            )
+            blocked = np.minimum.reduceat(clearances, firsts) < self._floor(at_start[near])
+            costs[near[blocked]] = np.inf
         return costs
 
     def _floor(self, at_start: Array) -> Array:
-        return np.where(at_start > self._slack, 0, at_start - self._slack)
+        return np.where(at_start > 0, 0, at_start - self._slack)
 
     def _shortfall(self, points: Array) -> Array:
         cells = self.free_space.cells(points)
@@ -120,6 +119,11 @@ class Roadmap:
         )
         lengths, previous = dijkstra(joined, indices=count, return_predecessors=True)
         return Routes(lengths[:-1], np.where(previous == count, -1, previous)[:-1])
+
+    def share_in_reach(self, point: Array) -> float:
+        """The part of the floor that has a route from a point."""
+        reached = np.isfinite(self.routes_from(point).lengths)[self.roomy]
+        return float(reached.mean()) if len(reached) else 0.0
 
     def next_waypoint(self, point: Array, target: Array, least_step: float) -> Array | None:
         """The end of the first straight leg towards the target, or None if there is no way.

@@ -67,8 +67,8 @@ class OdometrySettings(Settings):
 class SimulationSettings(Settings):
     """A simulated robot in a simulated field."""
 
-    tick: float = setting(0.1, "Between two readings, s.", 0.01, 0.25)
     field: FieldSettings = group(FieldSettings)
     sensor: SensorSettings = group(SensorSettings)
     odometry: OdometrySettings = group(OdometrySettings)
     limits: SteeringLimits = group(SteeringLimits)
+    tick: float = setting(0.1, "Between two readings, s.", 0.01, 0.25)

@@ -114,7 +114,7 @@ def test_it_stops_when_the_map_stops_growing():
     for _ in range(300):
         rig.tick(with_belief=False)
     assert rig.mission.status.startswith("waiting for magnetic readings")
-    assert rig.distance < 14
+    assert rig.distance < 10
     assert rig.run(1).mission.state == "exploring"
 
 
@@ -127,6 +127,13 @@ def test_a_new_obstacle_withdraws_the_goal_behind_it():
     assert rig.run(0.1).mission.goal is not goal
     assert rig.mission.free_space.clearance(np.array(rig.run().path[8:])[:, :2]).min() >= 0
     assert rig.mission.state == "done"
+
+
+def test_a_room_behind_a_closed_door_is_named_in_the_status():
+    rig = Rig({"keep_out": (2, -1, 2.01, -1, 2.01, 4, 2, 4), "robot_radius": 0.0}).run()
+    assert rig.mission.state == "done"
+    assert "no way into 5" in rig.mission.status or "no way into 4" in rig.mission.status
+    assert max(pose[0] for pose in rig.path) < 2
 
 
 def test_no_room_for_the_robot_is_a_failure_with_its_reason():
