@@ -10,7 +10,7 @@ from gp_explorer.explore.criteria import replicated_information
 from gp_explorer.field.kernels import Hyperparameters, Kernel
 from gp_explorer.sim import paper
 
-LAYOUTS = 40
+LAYOUTS = 20
 SEEDS = range(5)
 
 
@@ -40,12 +40,9 @@ def conjecture_rows():
 
 def stall_rows():
     variants = {
-        "as in `gp-explorer paper`": {},
         "start in a corner": {"start": np.zeros(3)},
         "sites from edge to edge": {"sites": np.mgrid[0:4:16j, 0:4:16j].reshape(2, -1).T},
-        "leave-one-out weights": {"weighting": "leave_one_out"},
         "α = 0.2": {"alpha": 0.2},
-        "α = 0.1": {"alpha": 0.1},
     }
     for name, options in variants.items():
         cells = []

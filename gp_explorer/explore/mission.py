@@ -268,7 +268,7 @@ class Mission:
         elif self._settings.policy.name == "published":
             self._stop("failed", f"because no action is near-optimal for every particle: {quality}")
         else:
-            self._end(f"more driving would not improve the map: {quality}")
+            self._end(f"more driving would do little for the map: {quality}")
         return None
 
     def _note_map_error(self, map_error: float) -> None:

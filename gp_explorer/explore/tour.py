@@ -19,7 +19,7 @@ _OPENING_TRAVEL = 0.5  # m; a map longer than this has been opened
 _BAND = 0.25  # m along the edges, where followers and pose errors make every pass a gamble
 _INNER_SHARE = 0.72  # of the target error; below it, only the band is left to mend
 _MARGIN_MEMORY = 25  # decisions; a margin that has only just grown is no reason to stop
-_STAGNANT_TARGETS = 1.25  # an inner error within this many targets will do, once it stagnates
+_NEARLY = 1.2  # targets
 _STAGNANT_DECISIONS, _STAGNANT_SHARE = 12, 0.95  # so many that leave so much of the error
 
 
@@ -85,7 +85,9 @@ class TourPolicy:
         decisions = max(_STAGNANT_DECISIONS, len(self._errors) // 8)
         earlier, lately = self._errors[-2 * decisions : -decisions], self._errors[-decisions:]
         stagnant = len(earlier) == decisions and min(lately) > _STAGNANT_SHARE * np.median(earlier)
-        return inner_error <= target * (_STAGNANT_TARGETS if stagnant else _INNER_SHARE)
+        if stagnant:
+            return inner_error <= _NEARLY * target
+        return inner_error <= _INNER_SHARE * target and survey.map_error <= _NEARLY * target
 
     def _alpha(self, situation: Situation, scale: float) -> float:
         """A robot unsure of its pose cannot aim as finely, and needs the freedom to revisit."""

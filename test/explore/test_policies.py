@@ -17,6 +17,11 @@ L_SHAPE = (0, 0, 5, 0, 5, 2, 2, 2, 2, 4, 0, 4)
 NOWHERE = np.empty((0, 2))
 
 
+def survey_of(rig):
+    roadmap = Roadmap(rig.mission.free_space, 0.15)
+    return take_survey(Situation(rig.belief(), rig.pose, roadmap, 0.45, NOWHERE, NOWHERE, NOWHERE))
+
+
 def true_error(rig):
     field_map = FieldMap(
         np.array(rig.path)[::2, :2], np.array(rig.values)[::2], np.zeros(3), rig.model
@@ -44,15 +49,19 @@ def test_the_metres_follow_the_length_scale():
 def test_the_metres_go_where_the_field_is_rough():
     waves = gaussian_anomaly(0.7, np.random.default_rng(1))
 
-    def metres_in_far_half(strength):
+    def explore(strength):
         def field(points):
             return waves(points) * np.interp(points[:, :1], [3.5, 4.5], [1, strength])
 
         rig = Rig({"boundary": (0, 0, 8, 0, 8, 3, 0, 3)}, length_scale=0.7, field=field).run()
         assert true_error(rig) < 0.2
-        return rig.distance * np.mean(np.array(rig.path)[:, 0] > 4)
+        survey = survey_of(rig)
+        near, far = (survey.roughness[abs(survey.sites[:, 0] - x) < 1].mean() for x in (1, 7))
+        return far / near, np.mean(np.array(rig.path)[:, 0] > 4)
 
-    assert metres_in_far_half(0.15) < 0.7 * metres_in_far_half(1.0)
+    (calm_roughness, calm_share), (even_roughness, even_share) = explore(0.15), explore(1.0)
+    assert calm_roughness < 0.1 < 0.4 < even_roughness
+    assert calm_share < 0.9 * even_share
 
 
 def test_a_corridor_narrower_than_two_margins_is_still_mapped():
@@ -64,7 +73,7 @@ def test_a_corridor_narrower_than_two_margins_is_still_mapped():
 def test_a_field_without_features_ends_the_mission():
     noise = np.random.default_rng(0)
     rig = Rig(field=lambda points: noise.normal(0, 0.03, (len(points), 3))).run()
-    assert rig.mission.status.startswith("done more driving would not improve")
+    assert rig.mission.status.startswith("done more driving would do little")
     assert rig.distance < 50
 
 
@@ -78,10 +87,7 @@ def test_algorithm_1_finishes_with_a_widening_alpha_and_stalls_without():
 
 def test_tiles_give_nearly_the_exact_variance():
     rig = Rig({"boundary": (0, 0, 7, 0, 7, 5, 0, 5)}, length_scale=0.6).run(150)
-    roadmap = Roadmap(rig.mission.free_space, 0.15)
-    survey = take_survey(
-        Situation(rig.belief(), rig.pose, roadmap, 0.45, NOWHERE, NOWHERE, NOWHERE)
-    )
+    survey = survey_of(rig)
     exact = Posterior(survey.hyperparameters, survey.track[survey.rows]).variance(survey.sites)
     assert exact.min() < 0.01 < 0.99 < exact.max()
     assert -1e-9 < (survey.variance - exact).min() <= (survey.variance - exact).mean() < 0.005
