@@ -10,13 +10,17 @@ import numpy as np
 
 from benchmarks.building import RECORDINGS
 from benchmarks.measuring import print_table, timed
+from benchmarks.wander import wander
 from gp_explorer.arrays import Array
 from gp_explorer.geometry import rigid_alignment, rotate, to_complex, transform_points
 from gp_explorer.io.config import load_settings
 from gp_explorer.io.logs import Log, read_log
 from gp_explorer.io.replay import Run, run_log
 from gp_explorer.nodes.settings import NODE_SETTINGS
+from gp_explorer.sim.settings import FieldSettings, SimulationSettings
+from gp_explorer.slam.estimator import Slam
 from gp_explorer.slam.saved_map import SavedMap
+from gp_explorer.slam.settings import SlamSettings
 
 LOBBY_RUN, LOBBY = "oulu/cse_checkpoints_2011-03-27", "oulu/cse_lobby_2011-03-27"
 HALL_RUNS = [f"oulu/discus_checkpoints_2011-03-{day}" for day in (23, 24)]
@@ -34,6 +38,7 @@ PUBLISHED = {
     "ship/loop_3": 0.385,
     "ship/loop_4": 0.257,
 }
+_CHI_SQUARED_95 = 5.991
 _SKIPPED_VISITS = 4  # while localising
 
 
@@ -130,6 +135,22 @@ def published_rows(seeds: range) -> Iterator[tuple[str, ...]]:
     yield "geometric mean", "", "", spread(np.exp(np.log(ratios).mean(axis=0)))
 
 
+def covariance_rows(seeds: range) -> Iterator[tuple[str, ...]]:
+    for kind in ("gaussian", "dipoles"):
+        shares = []
+        for seed in seeds:
+            log, truth = wander(6, 50, 200 + seed, SimulationSettings(FieldSettings(kind)))
+            slam, inside = Slam(SlamSettings(), np.random.default_rng(seed)), []
+            for *sample, pose in zip(log.times, log.odometry, log.readings, truth, strict=True):
+                if slam.update(*sample):
+                    miss = (slam.estimate.pose_at(sample[1]) - pose)[:2]
+                    covariance = slam.estimate.covariance[:2, :2]
+                    inside.append(miss @ np.linalg.solve(covariance, miss) < _CHI_SQUARED_95)
+                    slam.refine_if_due()
+            shares.append(np.mean(inside))
+        yield kind, f"{np.mean(shares):.1%}", f"{min(shares):.0%} to {max(shares):.0%}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
@@ -162,6 +183,11 @@ def main() -> None:
         "Localisation from an unknown start",
         ["Recording", "Map", "Scatter, m", "Driven while not tracking, m"],
         localisation_rows(seeds, map_seeds),
+    )
+    print_table(
+        "Simulation, 50 m on a 6 m by 6 m floor: the truth inside the pose's 95% ellipse",
+        ["Field", "All runs", "Single runs"],
+        covariance_rows(seeds),
     )
 
 

@@ -84,15 +84,15 @@
     # Travel over which that error changes, m.
     field.track_length: 2.0
     # Trust in one amplitude everywhere, against the local roughness. Not learnt.
-    field.evenness: 8.0
+    field.evenness: 40.0
     # Noise along the robot, m per √m.
     odometry.along: 0.012
     # Noise across the robot, m per √m.
     odometry.across: 0.008
     # Heading noise from travel, rad per √m.
-    odometry.heading: 0.014
+    odometry.heading: 0.016
     # Heading noise from turning, rad per √rad.
-    odometry.turn: 0.05
+    odometry.turn: 0.04
     # Position noise from time in motion, m per √s.
     odometry.position_walk: 0.0
     # Heading noise from time in motion, rad per √s.
@@ -105,8 +105,8 @@
     odometry.gyro_bias: 0.0
     # Prior deviation of a steady drift along the map's axes, as of a boat, m/s.
     odometry.current: 0.0
-    # Of the horizontal offset, µT.
-    sensor.hard_iron: 10.0
+    # Of the horizontal offset, µT; far more is learnt too.
+    sensor.hard_iron: 4.0
     # Of the horizontal gains' relative difference.
     sensor.soft_iron: 0.03
     # Of the sensor's tilt, rad.

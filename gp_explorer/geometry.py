@@ -19,7 +19,7 @@ def to_complex(vectors: Array) -> Array:
     return np.array(vectors[..., :2], dtype=float, order="C").view(complex)[..., 0]
 
 
-def from_complex(plane: Array, *further: Array) -> Array:
+def from_complex(plane: Array, *further: Array | float) -> Array:
     """The inverse of `to_complex`, with any further components appended."""
     vectors = np.empty((*np.shape(plane), 2 + len(further)))
     for axis, component in enumerate((plane.real, plane.imag, *further)):

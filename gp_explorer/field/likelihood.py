@@ -11,7 +11,7 @@ from gp_explorer.field.predictor import Predictor
 DEGREES_OF_FREEDOM = 5.0  # of Student's t
 
 
-def surprise(squared_error: Array, variance: Array) -> Array:
+def surprise(squared_error: Array, variance: Array | float) -> Array:
     """Negative log-density of a 3-vector under Student's t, up to a constant."""
     scaled = squared_error / (DEGREES_OF_FREEDOM * variance)
     return (DEGREES_OF_FREEDOM + 3) / 2 * np.log1p(scaled) + 1.5 * np.log(variance)

@@ -21,7 +21,8 @@ MAX_PARTICLES = 32
 class Belief:
     """Weighted paths and their readings, in the map's frame, thinned to a bounded size.
 
-    All particles share the first m poses; each has its own last w. A belief with no readings yet has m = w = 0.
+    All particles share the first m poses; each has its own last w.
+    A belief with no readings yet has m = w = 0.
     """
 
     shared_path: Array  # (m, 3), poses of the sensor

@@ -44,7 +44,8 @@ class Slam:
         self._settings, self._rng = settings, rng
         self._gate = KeyframeGate(settings.update_min_d, settings.update_min_a)
         self._offset_steps = OffsetSteps()
-        centre, deviation = calibration_prior(settings, saved_map and saved_map.calibration)
+        saved_calibration = saved_map.calibration if saved_map else None
+        centre, deviation = calibration_prior(settings, saved_calibration)
         errors = deviation[:, None] * rng.standard_normal((cal.SIZE, DRAWS))
         self._track = Track(
             settings.field.hyperparameters(), centre.copy(), errors, centre, deviation
@@ -257,7 +258,7 @@ class Slam:
         row["step"] = between(previous["odometry"], keyframe.odometry)
         row["duration"] = keyframe.clock - previous["clock"]
         row["step_deviation"] = step_deviation(
-            row["step"], row["duration"], self._settings.odometry
+            row["step"], float(row["duration"]), self._settings.odometry
         )
         row["placed"], row["raw"] = previous["placed"], True
         if self._in_gap:

@@ -6,7 +6,7 @@ from gp_explorer.arrays import Array
 from gp_explorer.field.kernels import Hyperparameters
 from gp_explorer.field.likelihood import DEGREES_OF_FREEDOM
 from gp_explorer.field.predictor import Predictor
-from gp_explorer.geometry import between, compose, from_complex, pose_difference, to_complex
+from gp_explorer.geometry import between, compose, from_complex, pose_difference, rotate, to_complex
 from gp_explorer.slam import calibration as cal
 from gp_explorer.slam.graph import Cauchy, Factors
 from gp_explorer.slam.motion_model import corrected_steps, turn_causes
@@ -26,6 +26,9 @@ class MagneticFactors(Factors):
 
     `sets` (m, k + 1) indexes `rows`, with the predicted reading last. The predictions' variances
     (m,) are held fixed, which leaves the estimate unbiased to first order.
+
+    The residual is in the robot's axes. In the map's, it would turn when all its poses turn,
+    which Gauss-Newton mistakes for information about the heading.
     """
 
     def __init__(
@@ -72,7 +75,8 @@ class MagneticFactors(Factors):
         anomalies = seen.values - calibration[cal.MEAN_FIELD]
         known = anomalies[:, :-1]
         predictor.solve(known)
-        prediction = anomalies[:, -1] - predictor.mean(known), seen, predictor, known
+        residuals = rotate(anomalies[:, -1] - predictor.mean(known), -poses[:, -1, 2])
+        prediction = residuals, seen, predictor, known
         self._last = batch, values[batch].copy(), prediction
         return prediction
 
@@ -92,7 +96,14 @@ class MagneticFactors(Factors):
         by_sensor = (along_site @ site).real + from_complex(*summed).swapaxes(1, 2)
         by_mean = -contrast.sum(axis=1)[:, None, None] * np.eye(3)
         parts = [by_pose.reshape(len(known), 3, -1), by_sensor, by_mean]
-        return residuals, np.concatenate(parts, axis=-1)
+        jacobians = np.concatenate(parts, axis=-1)
+
+        heading = -1 - _FIELD_VARIABLES  # the predicted reading's
+        back = seen.facing[:, -1:].conj()
+        plane = back * (jacobians[:, 0] + 1j * jacobians[:, 1])
+        plane[:, heading] -= 1j * to_complex(residuals)
+        jacobians[:, 0], jacobians[:, 1] = plane.real, plane.imag
+        return residuals, jacobians
 
 
 class OdometryFactors(Factors):

@@ -22,13 +22,13 @@ _PROBATION = 200  # for which a closure may be undone, or a gap may hide a jump
 # In metres:
 _SEARCH_RADIUS = 15.0
 _SMALL_SHIFT = 0.2  # the optimiser needs no help with this
-_JUMP = 1.0
 # In nats:
 _LOOP_EVIDENCE, _LOOP_LEAD = 8.0, 4.0
 _PLACE_EVIDENCE, _PLACE_LEAD = 15.0, 8.0
 _GOOD_FIT, _MISFIT, _LOST = 15.0, -10.0, -16.0
 _GAIN = 5.0
 
+_JUMP, _JUMP_TURN = 0.4, 0.25  # m and rad
 _SLACK = 0.2  # see `Hyperparameters.with_slack`
 
 
@@ -166,7 +166,8 @@ class LoopCloser:
         if match is None or match.evidence < _PLACE_EVIDENCE or match.lead < _PLACE_LEAD:
             return False
         track.gap = None
-        if rows["placed"][start] and match.shift < _JUMP:
+        has_jumped = match.shift > _JUMP or abs(match.new_T_old[2]) > _JUMP_TURN
+        if rows["placed"][start] and not has_jumped:
             return False
         track.move_rigidly(start, match.new_T_old)
         track.detach(start)

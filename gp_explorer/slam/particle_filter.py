@@ -25,6 +25,7 @@ from gp_explorer.slam.track import DRAWS, UNKNOWN_STEP, Track, carried_errors, r
 
 WINDOW = 48  # keyframes
 _SEARCH_MARGIN = 2.0  # m that the robot may move before the nearby anchors are listed again
+_COVARIANCE_MARGIN = 1.4  # a covariance from few draws is too thin in some direction
 _TEMPER = 0.7  # the model is never exact, so each reading counts a little less
 
 
@@ -96,7 +97,7 @@ class ParticleFilter:
         pose = self.weights @ poses
         covariance = (poses - pose).T * self.weights @ (poses - pose)
         errors = carried_errors(self._reference["errors"], self._reference["pose"], pose)
-        return pose, covariance + errors @ errors.T / DRAWS
+        return pose, _COVARIANCE_MARGIN * (covariance + errors @ errors.T / DRAWS)
 
     def settle(self) -> None:
         """Move the track onto the particles' mean path."""
@@ -107,7 +108,7 @@ class ParticleFilter:
 
     def pull(self, offset: Array, measured: Array, covariance: Array) -> None:
         """Take in a fix at an offset from the newest pose, by an ensemble Kalman update."""
-        pose, own = self.estimate()
+        own = self.estimate()[1]
         gain = own @ np.linalg.inv(own + covariance)
         noise = self._rng.standard_normal((len(self.weights), 3)) @ np.linalg.cholesky(covariance).T
         errors = pose_difference(measured, compose(self.poses, offset))

@@ -164,7 +164,8 @@ class Recogniser:
     def _distinct(self, transforms: Array, scores: Array) -> list[int]:
         """The best proposals, best first, no two of which are the same place."""
         ends = to_complex(transform_points(transforms[:, None], self._own.sites[[0, -1]]))
-        left, chosen = np.argsort(-scores), []
+        left = np.argsort(-scores)
+        chosen: list[int] = []
         while len(left) and len(chosen) < _FINALISTS:
             chosen.append(left[0])
             left = left[np.abs(ends[left] - ends[left[0]]).max(axis=1) > _DISTINCT]

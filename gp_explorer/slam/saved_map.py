@@ -85,7 +85,5 @@ class SavedMap:
         if not (arrays["hyperparameters"] > 0).all():
             raise GpExplorerError("the hyperparameters must be positive")
         variance, length_scale, *errors = arrays["hyperparameters"].tolist()
-        return cls(
-            *(arrays[name] for name in (*_PER_KEYFRAME, "calibration")),
-            hyperparameters=Hyperparameters(Kernel(name, variance, length_scale), *errors),
-        )
+        model = Hyperparameters(Kernel(name, variance, length_scale), *errors)
+        return cls(hyperparameters=model, **{key: arrays[key] for key in (*shapes, "calibration")})

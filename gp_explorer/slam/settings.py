@@ -29,7 +29,9 @@ class OdometrySettings(Settings):
 class SensorSettings(Settings):
     """Prior deviations of the magnetometer's errors. Zero stops one from being learnt."""
 
-    hard_iron: float = setting(10.0, "Of the horizontal offset, µT.", 0.0, 1e4)
+    hard_iron: float = setting(
+        4.0, "Of the horizontal offset, µT; far more is learnt too.", 0.0, 1e4
+    )
     soft_iron: float = setting(0.03, "Of the horizontal gains' relative difference.", 0.0, 1.0)
     tilt: float = setting(0.03, "Of the sensor's tilt, rad.", 0.0, 1.0)
     lever_arm: float = setting(0.05, "Of the sensor's position about `lever_arm`, m.", 0.0, 10.0)

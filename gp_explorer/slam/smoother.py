@@ -10,7 +10,7 @@ from gp_explorer.field.learning import learn_hyperparameters
 from gp_explorer.field.likelihood import Innovation, innovation
 from gp_explorer.slam import calibration as cal
 from gp_explorer.slam.factors import FixFactors, MagneticFactors, OdometryFactors
-from gp_explorer.slam.graph import FactorGraph, Factors, Priors, RelativePoses
+from gp_explorer.slam.graph import Cauchy, FactorGraph, Factors, Priors, RelativePoses
 from gp_explorer.slam.neighbours import PREDECESSORS, REACH, choose_neighbours, link_limit
 from gp_explorer.slam.recognition import Match
 from gp_explorer.slam.settings import SlamSettings
@@ -80,8 +80,8 @@ class Smoother:
                 MagneticFactors(poses, calibration, rows, sets, present, variance, hyperparameters)
             )
         if match is not None:
-            pair = poses[[[self._local(match.partner)], [self._local(match.row)]], :]
-            graph.add(RelativePoses(*pair, match.partner_T_row, deviation=_MATCH_DEVIATION))
+            first, second = (poses[[self._local(row)]] for row in (match.partner, match.row))
+            graph.add(RelativePoses(first, second, match.partner_T_row, deviation=_MATCH_DEVIATION))
         graph.optimize(iterations, tolerance=1e-3, check=False)
 
         errors = np.zeros((len(graph.state), DRAWS))
@@ -158,12 +158,13 @@ class Smoother:
         factors: list[Factors] = [
             OdometryFactors(poses[before], poses[free], calibration, track.rows[free[0] :])
         ]
-        if self._learnt.any():
-            centre, deviation = (
-                track.prior_centre[self._learnt],
-                track.prior_deviation[self._learnt],
-            )
-            factors.append(Priors(calibration[None, self._learnt], centre, deviation=deviation))
+        # Most sensors' offsets are a few µT, but some are a hundred.
+        is_offset = np.arange(cal.SIZE) < cal.HARD_IRON.stop
+        for group, loss in ((is_offset, Cauchy(2.0)), (~is_offset, None)):
+            learnt = np.flatnonzero(self._learnt & group)[None]
+            if learnt.size:
+                centre, deviation = track.prior_centre[learnt], track.prior_deviation[learnt]
+                factors.append(Priors(calibration[learnt], centre, deviation=deviation, loss=loss))
         fixes = track.fixes[track.fixes["row"] >= self._start]
         if len(fixes):
             factors.append(FixFactors(poses[np.searchsorted(self._index, fixes["row"])], fixes))

@@ -113,8 +113,10 @@ class Track:
 
     def observe(self, index: Array | slice = slice(None)) -> Observation:
         """Where some rows' readings were taken, and their values in the map's axes."""
-        given = (self.rows[name][index] for name in ("pose", "reading", "twist", "raw"))
-        return Observation(*given, calibration=self.calibration)
+        poses, readings, twists, raw = (
+            self.rows[name][index] for name in ("pose", "reading", "twist", "raw")
+        )
+        return Observation(poses, readings, twists, raw, self.calibration)
 
     def anchors_near(self, low: Array, high: Array, stop: int) -> Array:
         """The indices below `stop` of the anchors inside a box."""

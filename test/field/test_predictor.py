@@ -106,5 +106,5 @@ def test_learning_recovers_the_kernel_and_its_values(rng):
     )
     assert learnt.kernel.name == "squared_exponential"
     assert learnt.kernel.length_scale == pytest.approx(0.5, rel=0.1)
-    assert learnt.kernel.variance**0.5 == pytest.approx(5, rel=0.3)
+    assert learnt.kernel.variance**0.5 == pytest.approx(values.std(), rel=0.2)
     assert learnt.noise_variance**0.5 == pytest.approx(0.1, rel=0.3)

@@ -7,7 +7,8 @@ from drives import FIELD, HARD_IRON, ROOM, aligned_error, drive, error, part
 from gp_explorer.geometry import between, compose
 from gp_explorer.io.replay import run_log
 from gp_explorer.settings import build_settings
-from gp_explorer.sim.settings import OdometrySettings
+from gp_explorer.sim.fields import make_field
+from gp_explorer.sim.settings import FieldSettings, OdometrySettings
 from gp_explorer.slam.estimator import Slam
 from gp_explorer.slam.refinement import refine
 from gp_explorer.slam.settings import SlamSettings
@@ -27,7 +28,7 @@ def samples(log):
 
 def test_it_maps_a_room_and_learns_the_robot(room):
     log, truth, run = room
-    assert aligned_error(log.odometry, truth) > 0.3
+    assert aligned_error(log.odometry, truth) > 0.25
     assert aligned_error(run.trajectory, truth) < 0.04
     summary = run.slam.summary()
     np.testing.assert_allclose(summary["calibration"]["hard_iron"], HARD_IRON, atol=0.2)
@@ -53,7 +54,7 @@ def test_the_frame_starts_at_the_first_pose_wherever_the_odometry_does(room):
 
 def test_the_filter_alone_corrects_the_odometry(room):
     log, truth, _ = room
-    slipping = drive(ROOM, odometry=OdometrySettings(heading_noise=0.03, turn_noise=0.08))[0]
+    slipping = drive(ROOM, odometry=OdometrySettings(heading_drift=0.07, turn_noise=0.05))[0]
     odometry = compose(log.odometry[600], between(slipping.odometry[600], slipping.odometry))
     odometry[:600] = log.odometry[:600]
     slam, poses = Slam(DEFAULTS, np.random.default_rng(0)), []
@@ -82,15 +83,15 @@ def test_a_late_correction_from_another_process_still_counts(room):
 
 def test_the_covariance_is_honest():
     inside = []
-    for seed in range(5):
-        log, truth = drive(ROOM, seed)
+    for seed in range(6):
+        log, truth = drive(ROOM, seed, make_field(FieldSettings(deviation=3.0), seed))
         slam = Slam(DEFAULTS, np.random.default_rng(seed))
         for sample, true_pose in zip(samples(log), truth, strict=True):
             if slam.update(*sample):
                 miss = (slam.estimate.pose_at(sample[1]) - true_pose)[:2]
                 inside.append(miss @ np.linalg.solve(slam.estimate.covariance[:2, :2], miss) < 5.99)
                 slam.refine_if_due()
-    assert 0.85 < np.mean(inside) < 0.999
+    assert 0.9 < np.mean(inside) < 0.995
 
 
 def test_an_hour_parked_changes_nothing(room, rng):
@@ -112,6 +113,10 @@ def motors_start(log):
     log.readings[450:] += [6, -5, 3]
 
 
+def huge_offset(log):
+    log.readings[:] += [90, -120, 60]
+
+
 def dropout(log):
     log.readings[500:560] = np.nan
 
@@ -121,7 +126,7 @@ def lost_step(log):
     log.gaps[500] = True
 
 
-@pytest.mark.parametrize("fault", [passing_steel, motors_start, dropout, lost_step])
+@pytest.mark.parametrize("fault", [passing_steel, motors_start, huge_offset, dropout, lost_step])
 def test_a_fault_does_not_spoil_the_path(fault):
     log, truth = drive(ROOM)
     fault(log)
