@@ -5,7 +5,7 @@ import pytest
 
 from gp_explorer.field.kernels import Hyperparameters, Kernel
 from gp_explorer.field.map import FieldMap
-from gp_explorer.nodes.live_grid import LiveGrid
+from gp_explorer.nodes.live_grid import LiveGrid, reach
 
 MODEL = Hyperparameters(Kernel("rational_quadratic", 9.0, 0.7), 0.01, 0.04)
 
@@ -26,7 +26,7 @@ def test_it_follows_a_map_that_grows_shifts_creeps_and_empties():
         replace(map_along(12), hyperparameters=rougher),
         *map(map_along, (3, 0)),
     ):
-        grid, whole = live.update(field_map), field_map.grid(0.2)
+        grid, whole = live.update(field_map), field_map.grid(0.2, reach(field_map))
         assert grid.points == pytest.approx(whole.points)
         assert (0.1 + 0.25 * whole.deviation > np.abs(grid.mean - whole.mean).T).all()
         assert np.abs(grid.deviation - whole.deviation).max(initial=0) < 0.1
@@ -38,6 +38,13 @@ def test_only_cells_near_new_readings_are_computed(monkeypatch):
     live.update(map_along(30))
     live.update(map_along(31))
     assert 0 < counts[1] < counts[0] / 8
+
+
+def test_a_smooth_field_is_mapped_across_wide_lanes():
+    smooth = replace(MODEL, kernel=replace(MODEL.kernel, length_scale=1.2))
+    sites = np.mgrid[0:4:0.1, 0:4:3].reshape(2, -1).T
+    grid = LiveGrid(0.1, 20_000).update(FieldMap(sites, np.ones((80, 3)), np.zeros(3), smooth))
+    assert np.hypot(*(grid.points - [2, 1.5]).T).min() < 0.01
 
 
 def test_a_large_map_gets_coarser_cells():

@@ -8,10 +8,15 @@ from scipy.spatial import cKDTree
 from gp_explorer.arrays import Array
 from gp_explorer.field.map import FieldGrid, FieldMap
 
-_REACH = 1.0  # m from a reading, within which there are cells
+_TILE = 2.0  # m
 _TOLERANCE = 0.02  # of the length scale and of the field's deviation; a smaller change can wait
 _MODEL_TOLERANCE = 0.1  # relative, of the hyperparameters
 _INFLUENCE = 1.5  # length scales over which a reading is felt
+
+
+def reach(field_map: FieldMap) -> float:
+    """How far from a reading there are cells, m. Smooth fields are explored in wide lanes."""
+    return min(max(_INFLUENCE * field_map.hyperparameters.kernel.length_scale, 1.0), 3.0)
 
 
 class LiveGrid:
@@ -30,7 +35,7 @@ class LiveGrid:
         stale = np.ones(len(points), dtype=bool)
         if changed is not None:
             distance, index = cKDTree(old.points).query(points)
-            radius = max(_REACH, _INFLUENCE * field_map.hyperparameters.kernel.length_scale)
+            radius = reach(field_map)
             stale = distance > resolution / 2
             stale |= np.isfinite(cKDTree(changed).query(points, distance_upper_bound=radius)[0])
             mean[:], deviation[:] = old.mean[index], old.deviation[index]
@@ -39,17 +44,17 @@ class LiveGrid:
         return self._grid
 
     def _cells(self, field_map: FieldMap) -> tuple[Array, float]:
-        tiles = np.unique(np.floor(field_map.sites / (2 * _REACH)) @ [1, 1j])
-        cells = len(tiles) * (2 * _REACH / self._resolution) ** 2
+        tiles = np.unique(np.floor(field_map.sites / _TILE) @ [1, 1j])
+        cells = len(tiles) * (_TILE / self._resolution) ** 2
         resolution = self._resolution * max(math.ceil(math.sqrt(cells / self._max_cells)), 1)
         # Squares around the visited tiles, since a bounding box could be kilometres of nothing.
-        side = np.arange(math.ceil(4 * _REACH / resolution) + 1)
-        corners = (2 * tiles - 1 - 1j) * _REACH / resolution
+        radius = max(reach(field_map), resolution)
+        side = np.arange(math.ceil((_TILE + 2 * radius) / resolution) + 2)
+        corners = (_TILE * tiles - radius * (1 + 1j)) / resolution
         corners = np.floor(corners.real) + 1j * np.floor(corners.imag)
         plane = np.unique(corners[:, None, None] + side[:, None] + 1j * side) * resolution
         points = np.column_stack([plane.real, plane.imag])
-        reach = max(_REACH, resolution)
-        near = np.isfinite(field_map.tree.query(points, distance_upper_bound=reach)[0])
+        near = np.isfinite(field_map.tree.query(points, distance_upper_bound=radius)[0])
         return points[near], resolution
 
     def _changed_sites(self, new: FieldMap, resolution: float) -> Array | None:
