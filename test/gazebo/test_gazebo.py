@@ -68,7 +68,7 @@ def test_the_nodes_explore_the_room_without_a_collision(request):
 
     relay = [sys.executable, RELAY, "--ros-args", "-p", f"config_file:={BRIDGE}"]
     with running(relay), gazebo(environment, SPEED):
-        ros.wait_for(lambda: heard[-1], "a pose")
+        ros.wait_for(lambda: all([*heard, statuses]), "the first messages")
         ros.wait_for(is_over, "the end", timeout=1200)
         assert [ros.stop(node) for node in nodes] == [0] * len(NODES)
 
