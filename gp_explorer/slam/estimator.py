@@ -28,7 +28,6 @@ _FULL_GROWTH = 1.4  # of the path between full refinements, which keeps their to
 _LOCALIZATION_MEMORY = 512  # keyframes
 _RUN_SEPARATION = 1000.0  # m of odometer, so that two runs share no track error
 _LATER_SLACK = 0.05  # another day's readings disagree more than the mapping run's own did
-_FINAL_ROUNDS = 3
 
 
 class Slam:
@@ -179,7 +178,7 @@ class Slam:
         if self._filter is not None:
             self._flush()
             self._generation += 1
-            self.apply_refinement(refine(self._job(True, _FINAL_ROUNDS)))
+            self.apply_refinement(refine(self._job(full=True, last=True)))
 
     def particles(self) -> tuple[Array, Array]:
         """The particles' newest poses (q, 3) and their weights."""
@@ -334,9 +333,9 @@ class Slam:
             interval //= 2
         if self._job_is_out or new < interval:
             return None
-        return self._job(self._until_full <= 0, 1)
+        return self._job(full=self._until_full <= 0)
 
-    def _job(self, full: bool, rounds: int) -> Job:
+    def _job(self, full: bool, last: bool = False) -> Job:
         assert self._filter is not None
         self._filter.settle()
         self._job_is_out = True
@@ -345,4 +344,4 @@ class Slam:
                 (_FULL_GROWTH - 1) * (len(self._track.rows) - self._track.frozen)
             )
         seed = int(self._rng.integers(2**63))
-        return Job(self._track, self._settings, seed, self._refined, full, rounds, self._generation)
+        return Job(self._track, self._settings, seed, self._refined, full, last, self._generation)

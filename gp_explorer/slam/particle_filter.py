@@ -25,7 +25,7 @@ from gp_explorer.slam.track import DRAWS, UNKNOWN_STEP, Track, carried_errors, r
 
 WINDOW = 48  # keyframes
 _SEARCH_MARGIN = 2.0  # m that the robot may move before the nearby anchors are listed again
-_COVARIANCE_MARGIN = 1.4  # a covariance from few draws is too thin in some direction
+_COVARIANCE_MARGIN = 1.8  # few draws, and a linearised graph, both understate the covariance
 _TEMPER = 0.7  # the model is never exact, so each reading counts a little less
 
 

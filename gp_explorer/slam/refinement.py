@@ -12,6 +12,9 @@ from gp_explorer.slam.smoother import Smoother
 from gp_explorer.slam.track import Table, Track
 
 _WINDOW = 64  # rows that an ordinary refinement moves
+_SLACKS = (0.5, 0.25, 0.1)  # see `Hyperparameters.with_slack`
+_SHORTEST_ANNEALED, _LONGEST_ANNEALED = 150, 3600  # rows
+_SETTLED = 0.015  # m
 _FEWEST_TO_LEARN = 24  # readings
 
 
@@ -27,7 +30,7 @@ class Job:
     seed: int
     start: int  # the first row that has not been refined yet
     full: bool
-    rounds: int = 1
+    last: bool = False  # nothing waits for it, so it may take its time
     generation: int = 0  # lets the estimator refuse a correction that events have overtaken
 
 
@@ -49,18 +52,36 @@ def refine(job: Job) -> Correction:
     if job.full and len(track.fixes) and not track.frozen:
         _align_with_fixes(track)
     smoother = Smoother(track, start, settings, rng, calibrate=job.full)
-    learn = job.full and settings.field.learn and not track.frozen
-    for round_ in range(job.rounds):
-        smoother.solve(2)
-        if learn and round_ % 2 == 0 and track.rows["valid"].sum() >= _FEWEST_TO_LEARN:
-            smoother.learn_hyperparameters()
+    length = len(track.rows) - start
+    if job.full and not job.last and _SHORTEST_ANNEALED <= length <= _LONGEST_ANNEALED / 3:
+        smoother.solve(2, slack=_SLACKS[1])
+    smoother.solve(2)
+    can_learn = job.full and settings.field.learn and not track.frozen
+    if can_learn and track.rows["valid"].sum() >= _FEWEST_TO_LEARN:
+        smoother.learn_hyperparameters()
     smoother.commit()
+    if job.last:
+        _polish(track, settings, rng)
     if settings.refinement.loop_closure or track.frozen:
         closer = LoopCloser(track, settings, rng)
         closer.check()
         start = min(start, closer.first_moved)
     moved = replace(track, keyframe_table=Table(track.rows[start:]))
     return Correction(start, moved, job.generation, job.full or start < recent)
+
+
+def _polish(track: Track, settings: SlamSettings, rng: np.random.Generator) -> None:
+    """Solve to convergence. Annealing frees a pass that lies on the wrong side of another."""
+    smoother = Smoother(track, track.frozen, settings, rng, calibrate=True)
+    anneal = _SHORTEST_ANNEALED <= len(track.rows) - track.frozen <= _LONGEST_ANNEALED
+    cost = smoother.cost() if anneal else np.inf
+    for slack in _SLACKS if anneal else ():
+        smoother.solve(2, slack=slack)
+    for _ in range(3):
+        if smoother.solve(2) < _SETTLED:
+            break
+    if not anneal or smoother.cost() < cost:
+        smoother.commit()
 
 
 def _align_with_fixes(track: Track) -> None:

@@ -61,8 +61,8 @@ class Smoother:
         sever: int | None = None,
         match: Match | None = None,
         slack: float = 0.0,
-    ) -> None:
-        """Choose neighbours, optimise, and draw new errors.
+    ) -> float:
+        """Choose neighbours, optimise, and draw new errors. Returns how far the rows moved, RMS m.
 
         Rows from `sever` on are not linked to earlier passes. A `match` pulls its two rows
         together. For `slack` see `Hyperparameters.with_slack`.
@@ -87,8 +87,10 @@ class Smoother:
         errors = np.zeros((len(graph.state), DRAWS))
         errors[poses[:-1]], errors[calibration] = rows["errors"], self.track.calibration_errors
         errors = graph.sample_errors(self._rng, errors)
+        moved = graph.state[poses[self._free, :2]] - rows["pose"][self._free, :2]
         rows["pose"], self.track.calibration = graph.state[poses[:-1]], graph.state[calibration]
         rows["errors"], self.track.calibration_errors = errors[poses[:-1]], errors[calibration]
+        return float(np.sqrt(2 * np.mean(moved**2)))
 
     def cost(self) -> float:
         """The negative log-posterior. It compares paths even when their neighbours differ."""
