@@ -29,7 +29,7 @@ class LiveGrid:
 
     def update(self, field_map: FieldMap) -> FieldGrid:
         """The grid of this map."""
-        points, resolution = self._cells(field_map)
+        points, gaps, resolution = self._cells(field_map)
         old, changed = self._grid, self._changed_sites(field_map, resolution)
         mean, deviation = np.empty((len(points), 3)), np.empty(len(points))
         stale = np.ones(len(points), dtype=bool)
@@ -37,13 +37,16 @@ class LiveGrid:
             distance, index = cKDTree(old.points).query(points)
             radius = reach(field_map)
             stale = distance > resolution / 2
-            stale |= np.isfinite(cKDTree(changed).query(points, distance_upper_bound=radius)[0])
+            # The further a cell is from its nearest reading, the wider it draws on others.
+            to_change = cKDTree(changed).query(points, distance_upper_bound=2 * radius)[0]
+            stale |= to_change < gaps + radius
             mean[:], deviation[:] = old.mean[index], old.deviation[index]
         mean[stale], deviation[stale] = field_map.predict(points[stale])
         self._grid = FieldGrid(points, mean, deviation, resolution)
         return self._grid
 
-    def _cells(self, field_map: FieldMap) -> tuple[Array, float]:
+    def _cells(self, field_map: FieldMap) -> tuple[Array, Array, float]:
+        """The cells (n, 2), their distances (n,) from the nearest reading, and their size."""
         tiles = np.unique(np.floor(field_map.sites / _TILE) @ [1, 1j])
         cells = len(tiles) * (_TILE / self._resolution) ** 2
         resolution = self._resolution * max(math.ceil(math.sqrt(cells / self._max_cells)), 1)
@@ -54,8 +57,8 @@ class LiveGrid:
         corners = np.floor(corners.real) + 1j * np.floor(corners.imag)
         plane = np.unique(corners[:, None, None] + side[:, None] + 1j * side) * resolution
         points = np.column_stack([plane.real, plane.imag])
-        near = np.isfinite(field_map.tree.query(points, distance_upper_bound=radius)[0])
-        return points[near], resolution
+        gaps = field_map.tree.query(points, distance_upper_bound=radius)[0]
+        return points[np.isfinite(gaps)], gaps[np.isfinite(gaps)], resolution
 
     def _changed_sites(self, new: FieldMap, resolution: float) -> Array | None:
         """Where readings came, left or moved since they were drawn; None for everywhere."""
