@@ -15,7 +15,7 @@ _WORTH_A_METRE = 5.0  # m of slack; the worth grows with its square
 _MOST_SLACK = 12.0  # m
 _EARLY_WORTH, _EARLY_DISTANCE = 12.0, 8.0  # times as much, and m, while the drift is unknown
 _LEASH = (0.0025, 0.1, 1.2)  # m, a polynomial in the metres driven
-_SURE_POSE = 0.12  # m; crossings are worth more in proportion as the deviation exceeds this
+_SURE_POSE = 0.16  # m; crossings are worth more in proportion as the deviation exceeds this
 _MOST_URGENCY = 4.0
 
 

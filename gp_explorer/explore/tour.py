@@ -17,9 +17,10 @@ _PEAK = 3.0  # a finished map's worst squared error over its mean
 _OPENING_LEG = 1.2  # m
 _OPENING_TRAVEL = 0.5  # m; a map longer than this has been opened
 _BAND = 0.25  # m along the edges, where followers and pose errors make every pass a gamble
-_INNER_SHARE = 0.72  # of the target error; below it, only the band is left to mend
+_INNER_SHARE = 0.95  # of the target error; below it, only the band is left to mend
+_STAGNANT_TARGETS = 1.4  # an inner error within so many will do, once it has stopped falling
 _MARGIN_MEMORY = 25  # decisions; a margin that has only just grown is no reason to stop
-_NEARLY = 1.2  # targets
+_BAND_ALLOWANCE = 1.9  # targets, where the band is a length scale wide
 _STAGNANT_DECISIONS, _STAGNANT_SHARE = 12, 0.95  # so many that leave so much of the error
 
 
@@ -85,9 +86,10 @@ class TourPolicy:
         decisions = max(_STAGNANT_DECISIONS, len(self._errors) // 8)
         earlier, lately = self._errors[-2 * decisions : -decisions], self._errors[-decisions:]
         stagnant = len(earlier) == decisions and min(lately) > _STAGNANT_SHARE * np.median(earlier)
+        nearly = target * (1 + _BAND_ALLOWANCE * min(_BAND / survey.scale, 0.55) ** 2)
         if stagnant:
-            return inner_error <= _NEARLY * target
-        return inner_error <= _INNER_SHARE * target and survey.map_error <= _NEARLY * target
+            return inner_error <= _STAGNANT_TARGETS * target
+        return inner_error <= _INNER_SHARE * target and survey.map_error <= nearly
 
     def _alpha(self, situation: Situation, scale: float) -> float:
         """A robot unsure of its pose cannot aim as finely, and needs the freedom to revisit."""
