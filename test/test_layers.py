@@ -1,6 +1,7 @@
 """The core needs no ROS, and imports point one way."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 import gp_explorer
 
 PACKAGE = Path(gp_explorer.__file__).parent
-# A layer may import those on earlier rows. The modules at the package's top serve all.
+# A layer may import those on its own row or an earlier one.
 ROWS = [["field", "sensors"], ["slam"], ["explore"], ["control"], ["sim", "io"], ["nodes"], ["cli"]]
 HEIGHT = {layer: height for height, row in enumerate(ROWS) for layer in row}
 ROS_PREFIXES = ("rcl", "launch", "ament_", "tf2_", "rosidl_", "builtin_interfaces")
@@ -46,9 +47,18 @@ def test_imports_point_one_way():
     upward = [
         example
         for (source, target), example in edges.items()
-        if HEIGHT.get(source, -1) < HEIGHT[target] or (target, source) in edges
+        if HEIGHT.get(source, -1) < HEIGHT[target]
     ]
     assert not upward
+
+
+def test_no_module_imports_itself_by_way_of_others():
+    needs = {
+        module: {part for name in imports_of(path) for part in (name, name.rpartition(".")[0])}
+        for module, path in MODULES.items()
+    }
+    order = list(graphlib.TopologicalSorter(needs).static_order())  # raises on a cycle
+    assert order.index("gp_explorer.geometry") < order.index("gp_explorer.slam.estimator")
 
 
 def test_only_the_nodes_import_ros():
