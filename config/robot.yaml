@@ -205,7 +205,7 @@
     # Spacing of the sensing sites, m; 0 follows the learnt length scale.
     policy.site_spacing: 0.0
     # Expected RMS error of a finished map, as a share of the field's deviation.
-    stop.map_error: 0.13
+    stop.map_error: 0.11
     # Distance budget, m; 0 for none.
     stop.distance: 0.0
     # Time budget, pauses left out, s; 0 for none.

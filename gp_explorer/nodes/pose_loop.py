@@ -72,10 +72,15 @@ class PoseLoop:
     def step(self) -> None:
         """Wait for odometry and answer it, then catch up on the readings."""
         self.odometry.wait(_WAIT)
-        for message in self.odometry.take():
+        for index, message in enumerate(self.odometry.take()):
+            if index:  # a backlog of odometry must not give up on readings that are queued too
+                self._take_readings()
             self._answer(message)
         if HAS_TF and self.broadcasting and self.newest:
             self._broadcast(self.newest)
+        self._take_readings()
+
+    def _take_readings(self) -> None:
         for message in self.readings.take():
             field = message.magnetic_field
             reading = field.x * TESLA, field.y * TESLA, field.z * TESLA

@@ -116,6 +116,19 @@ def test_late_and_repeated_messages_and_a_dropout_do_no_harm(ros):
     assert np.diff([seconds_of(pose) for pose in robot.poses]).min() >= 0
 
 
+def test_a_stall_of_the_node_loses_no_readings(ros):
+    slam = ros.start("slam_node")
+    robot = Robot(ros)
+    unpaired = fresh_count(robot, "samples without a reading")
+    for _ in range(3):
+        slam.process.send_signal(signal.SIGSTOP)
+        for _ in range(45):
+            robot.step(0.25)
+        slam.process.send_signal(signal.SIGCONT)
+        robot.settle()
+    assert fresh_count(robot, "samples without a reading") - unpaired < 20
+
+
 def test_a_kilohertz_sensor_builds_up_no_lag(ros):
     class Fast(Robot):
         def publish(self):
