@@ -5,6 +5,7 @@ import contextlib
 import importlib
 import importlib.util
 import itertools
+import signal
 import time
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from rosgraph_msgs.msg import Clock
 
 
 def play(options):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     node, names = rclpy.create_node("player"), dict(rule.split(":=") for rule in options.remap)
     clock, publishers = node.create_publisher(Clock, "/clock", 10), {}

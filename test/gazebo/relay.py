@@ -8,6 +8,7 @@ import importlib
 import importlib.util
 import json
 import os
+import signal
 import subprocess
 import threading
 from functools import partial
@@ -69,6 +70,7 @@ CONVERTERS = {
 
 
 def main():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = rclpy.create_node("ros_gz_bridge")
     listed = yaml.safe_load(Path(node.declare_parameter("config_file", "").value).read_text())

@@ -1,10 +1,12 @@
 """What the launch tests share. Importing this skips a test module where ROS's launch is absent."""
 
+import atexit
 import contextlib
 import os
 import shlex
 import sys
 import tempfile
+import threading
 import time
 import unittest
 from pathlib import Path
@@ -16,7 +18,8 @@ import pytest
 pytest.importorskip("launch_ros", reason="needs launch_ros and launch_testing, from a ROS install")
 
 from geometry_msgs.msg import PoseWithCovarianceStamped
-from launch.actions import IncludeLaunchDescription
+from launch.actions import IncludeLaunchDescription, RegisterEventHandler
+from launch.event_handlers import OnShutdown
 from launch.launch_description import LaunchDescription
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch_testing import post_shutdown_test
@@ -44,6 +47,8 @@ class Scene(contextlib.ExitStack):
         self.enter_context(mock.patch.dict(os.environ, environment))
         self.ros = Ros(self.folder, environment)
         self.callback(self.ros.close)
+        self.ending = threading.Event()
+        atexit.register(self.close)  # a launch that breaks down runs no test after it
 
     def script(self, name, target, first=""):
         """An executable in the scratch folder that runs a Python file."""
@@ -58,7 +63,8 @@ class Scene(contextlib.ExitStack):
         source = PythonLaunchDescriptionSource(str(share_folder() / "launch" / f"{name}.launch.py"))
         pairs = [(key, str(value)) for key, value in arguments.items()]
         included = IncludeLaunchDescription(source, launch_arguments=pairs)
-        return LaunchDescription([included, ReadyToTest()]), {"scene": self}
+        watch = RegisterEventHandler(OnShutdown(on_shutdown=lambda *_: self.ending.set()))
+        return LaunchDescription([watch, included, ReadyToTest()]), {"scene": self}
 
 
 def clean_exit(processes, maps):
@@ -96,14 +102,17 @@ def explores(ros, namespace=""):
 
 
 def publish_log(ros, log, topic="imu/mag"):
-    """Be a robot, at ten times a 10 Hz log's speed."""
+    """Be a robot, at ten times a 10 Hz log's speed. Returns the stamps, which are the clock's."""
     odometry, readings = ros.publisher(Odometry, "odom"), ros.publisher(MagneticField, topic)
     time.sleep(1)  # a subscriber may learn of the match later than the publisher does
-    for stamp, pose, reading in zip(log.times, log.odometry, log.readings, strict=True):
+    stamps = []
+    for pose, reading in zip(log.odometry, log.readings, strict=True):
+        stamps.append(time.time())
         field, moved = MagneticField(), Odometry()
-        field.header.stamp = moved.header.stamp = to_stamp(stamp)
+        field.header.stamp = moved.header.stamp = to_stamp(stamps[-1])
         field.magnetic_field.x, field.magnetic_field.y, field.magnetic_field.z = reading / TESLA
         write_pose(moved.pose.pose, pose)
         readings.publish(field)
         odometry.publish(moved)
         time.sleep(0.01)
+    return stamps

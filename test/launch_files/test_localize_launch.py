@@ -1,12 +1,14 @@
 import functools
 import unittest
 
+import numpy as np
 import pytest
-from launch_case import PoseWithCovarianceStamped, Scene, clean_exit, publish_log, read_pose
+from launch_case import PoseWithCovarianceStamped, Scene, clean_exit, publish_log
 from rosette import rosette
 
 from gp_explorer.io.map_file import save_map
 from gp_explorer.io.replay import run_log
+from gp_explorer.nodes.messages import read_pose, seconds
 from gp_explorer.slam.settings import SlamSettings
 
 
@@ -26,12 +28,12 @@ class TestLocalize(unittest.TestCase):
     def test_it_finds_the_robot(self, scene):
         log = rosette(rows=700, skip=400)[0]
         poses = scene.ros.listen(PoseWithCovarianceStamped, "pose")
-        publish_log(scene.ros, log)
-        last = poses[-1].header.stamp
-        row = round(10 * (last.sec + 1e-9 * last.nanosec - log.times[0]))
+        stamps = publish_log(scene.ros, log)
+        last = poses[-1]
+        row = np.abs(np.subtract(stamps, seconds(last.header.stamp))).argmin()
         assert row > 600
         expected = first_run().trajectory[400 + row, :2]
-        assert read_pose(poses[-1].pose.pose)[:2] == pytest.approx(expected, abs=0.1)
+        assert read_pose(last.pose.pose)[:2] == pytest.approx(expected, abs=0.1)
 
 
 TestExit = clean_exit(["slam_node"], maps=0)

@@ -28,11 +28,11 @@ def generate_test_description():
 
 
 class TestReplay(unittest.TestCase):
-    def test_it_plays_the_sensors_alone_and_ends_by_itself(self, scene, proc_info):
+    def test_it_plays_the_sensors_alone_and_ends_by_itself(self, scene):
         poses = scene.ros.listen(PoseWithCovarianceStamped, "pose")
         scene.ros.wait_for(lambda: len(poses) > 100, "poses")
         assert not scene.ros.node.count_publishers("/cmd_vel")
-        proc_info.assertWaitForShutdown("slam_node", timeout=120)
+        assert scene.ending.wait(120)
         assert len(poses) > 570
 
 

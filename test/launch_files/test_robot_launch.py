@@ -35,8 +35,7 @@ class TestRobot(unittest.TestCase):
         assert not has_moved()
 
         ros.publisher(Bool, "explore/resume").publish(Bool(data=True))
-        log.times[:] += 30
-        publish_log(ros, log, "magnetic_field")
+        publish_log(ros, rosette(rows=600, skip=300)[0], "magnetic_field")
         assert goals
         assert has_moved()
 
