@@ -1,5 +1,6 @@
 """One step of the particle filter: against a reduced-rank filter, and as the map grows."""
 
+import dataclasses
 import itertools
 import time
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from benchmarks.wander import wander
 from gp_explorer.arrays import Array
 from gp_explorer.geometry import between
 from gp_explorer.io.logs import Log
+from gp_explorer.io.replay import run_log
 from gp_explorer.sim.scoring import align_path
 from gp_explorer.sim.settings import OdometrySettings, SensorSettings, SimulationSettings
 from gp_explorer.slam.estimator import Slam
@@ -23,20 +25,19 @@ CALIBRATED = SimulationSettings(
     sensor=SensorSettings(hard_iron=(0, 0, 0)), odometry=OdometrySettings(0, 1)
 )
 SIDE, DISTANCE, SEEDS = 12.0, 150.0, (11, 12, 13)
-# By number of particles: the baseline's frequency cutoffs and reading noises (µT).
-BASELINES = {DEFAULT_PARTICLES: [(3.0, 1.0), (4.3, 0.3), (4.3, 1.0)], 512: [(4.3, 1.0)]}
+# Particles, seeds, and the baseline's frequency cutoffs and reading noises (µT).
+COMPARISONS = [(DEFAULT_PARTICLES, SEEDS, [(3.0, 1.0), (4.3, 1.0)]), (512, SEEDS[:1], [(4.3, 1.0)])]
 
 
 class Drive:
     """Feeds a log to the SLAM, and keeps the processor time of each keyframe's filter step."""
 
-    def __init__(self, log: Log, seed: int, particles: int = DEFAULT_PARTICLES) -> None:
-        self.log = log
-        self.slam = Slam(SlamSettings(particles=particles), np.random.default_rng(seed))
+    def __init__(self, log: Log, slam: Slam, first_row: int = 0) -> None:
+        self.log, self.slam = log, slam
         self.rows: list[int] = []
         self.poses: list[Array] = []
         self.seconds: list[float] = []
-        self._next = 0
+        self._next = first_row
 
     def until(self, stop: int) -> None:
         log, slam = self.log, self.slam
@@ -64,11 +65,13 @@ def baseline(log: Log, rows: list[int], count: int, cutoff: float, noise: float)
     return particles.size, seconds / len(rows), poses
 
 
-def comparison(particles: int, baselines: list[tuple[float, float]]) -> Iterator[tuple[str, ...]]:
+def comparison(
+    particles: int, seeds: tuple[int, ...], baselines: list[tuple[float, float]]
+) -> Iterator[tuple[str, ...]]:
     runs = []
-    for seed in SEEDS:
+    for seed in seeds:
         log, truth = wander(SIDE, DISTANCE, seed, CALIBRATED)
-        drive = Drive(log, seed, particles)
+        drive = Drive(log, Slam(SlamSettings(particles=particles), np.random.default_rng(seed)))
         total = timed(lambda drive=drive: drive.until(len(drive.log.times)))[0]
         runs.append((drive, truth[drive.rows], total / len(drive.rows)))
     step = np.mean([np.mean(drive.seconds) for drive, _, _ in runs])
@@ -95,13 +98,22 @@ def comparison(particles: int, baselines: list[tuple[float, float]]) -> Iterator
 
 
 def growth() -> Iterator[tuple[str, ...]]:
-    """The two lengths take turns, so that a change in the machine's speed falls on both."""
-    log, truth = wander(100.0, 10_100.0, SEEDS[0])
+    """Mapping goes on from a map of the drive so far, which is made from the true poses.
+
+    A step's work depends on the readings around it, and not on how they came to be placed.
+    The two lengths take turns, so that a change in the machine's speed falls on both.
+    """
+    log, truth = wander(100.0, 10_100.0, SEEDS[0], CALIBRATED)
     travel = np.linalg.norm(np.diff(truth[:, :2], axis=0), axis=1).cumsum()
-    drives = {metres: Drive(log, 0) for metres in (100, 10_000)}
-    for metres, drive in drives.items():
-        drive.until(np.searchsorted(travel, metres))
-        drive.seconds.clear()
+    learnt = run_log(wander(SIDE, 40.0, SEEDS[0], CALIBRATED)[0], SlamSettings()).slam.saved_map()
+    drives = {}
+    for metres in (100, 10_000):
+        rows = np.searchsorted(travel, np.arange(0, metres, SlamSettings().update_min_d))
+        keyframes = {"path": truth[rows], "readings": log.readings[rows], "odometer": travel[rows]}
+        saved = dataclasses.replace(learnt, **keyframes, anchors=np.arange(len(rows)) % 2 == 0)
+        slam = Slam(SlamSettings(), np.random.default_rng(0), saved)
+        slam.set_pose(log.odometry[rows[-1]], truth[rows[-1]], 1e-4 * np.eye(3))
+        drives[metres] = Drive(log, slam, rows[-1])
     for extra, (metres, drive) in itertools.product(range(2, 61, 2), drives.items()):
         drive.until(np.searchsorted(travel, metres + extra))
     for metres, drive in drives.items():
@@ -111,11 +123,11 @@ def growth() -> Iterator[tuple[str, ...]]:
 
 
 if __name__ == "__main__":
-    for count, tried in BASELINES.items():
+    for count, seeds, tried in COMPARISONS:
         print_table(
             f"{count} particles, {DISTANCE:.0f} m on a {SIDE:.0f} m by {SIDE:.0f} m floor",
             ["Filter", "Step, ms", "Ratio", "Online RMS error of each seed, m"],
-            comparison(count, tried),
+            comparison(count, seeds, tried),
         )
     print_table(
         "The steps of the next 60 m, on a 100 m by 100 m floor",
