@@ -42,6 +42,8 @@ def explore(ros, boundary, seed, trouble=lambda robot: None):
         assert robot.distance < 150, statuses[-1]
         assert robot.time - started < 900, statuses[-1]
         assert not statuses[-1].data.startswith("failed")
+        # A loaded machine cannot draw maps at five times real time. It must in real time.
+        robot.speedup = 1 if maps and robot.time - seconds_of(maps[-1]) > 7 else 5
         trouble(robot)
         robot.follow_goal()
 
