@@ -14,9 +14,11 @@ from gp_explorer.arrays import Array
 from gp_explorer.geometry import between
 from gp_explorer.io.logs import Log
 from gp_explorer.io.replay import run_log
+from gp_explorer.settings import build_settings, parameters
 from gp_explorer.sim.scoring import align_path
 from gp_explorer.sim.settings import OdometrySettings, SensorSettings, SimulationSettings
 from gp_explorer.slam.estimator import Slam
+from gp_explorer.slam.settings import SensorSettings as SlamSensorSettings
 from gp_explorer.slam.settings import SlamSettings
 
 DEFAULT_PARTICLES = SlamSettings().particles
@@ -24,6 +26,14 @@ DEFAULT_PARTICLES = SlamSettings().particles
 CALIBRATED = SimulationSettings(
     sensor=SensorSettings(hard_iron=(0, 0, 0)), odometry=OdometrySettings(0, 1)
 )
+# What the baseline is told about that robot. By default the SLAM has to learn it.
+INFORMED = {
+    **{f"sensor.{parameter.name}": 0.0 for parameter in parameters(SlamSensorSettings)},
+    **{"odometry.drift": 0.0, "odometry.turn_scale": 0.0, "odometry.across": 1e-3},
+    "odometry.along": CALIBRATED.odometry.distance_noise,
+    "odometry.heading": CALIBRATED.odometry.heading_noise,
+    "odometry.turn": CALIBRATED.odometry.turn_noise,
+}
 SIDE, DISTANCE, SEEDS = 12.0, 150.0, (11, 12, 13)
 # Particles, seeds, and the baseline's frequency cutoffs and reading noises (µT).
 COMPARISONS = [(DEFAULT_PARTICLES, SEEDS, [(3.0, 1.0), (4.3, 1.0)]), (512, SEEDS[:1], [(4.3, 1.0)])]
@@ -86,6 +96,9 @@ def comparison(
     online = [drive.poses for drive, _, _ in runs]
     yield line("gp_explorer, the filter step", step, online)
     yield line("gp_explorer, with its share of the graph", np.mean([r[2] for r in runs]), online)
+    informed = build_settings(SlamSettings, {**INFORMED, "particles": particles})
+    told = [run_log(drive.log, informed).online[drive.rows] for drive, _, _ in runs]
+    yield line("gp_explorer, told the calibration and odometry noise too", None, told)
     yield line("Odometry", None, [drive.log.odometry[drive.rows] for drive, _, _ in runs])
     for cutoff, noise in baselines:
         results = [
