@@ -13,6 +13,7 @@ harmonic_PACKAGES := gz-sim8
 # The wheels must not mix with a ROS that this shell has sourced.
 unexport PYTHONPATH AMENT_PREFIX_PATH CMAKE_PREFIX_PATH COLCON_PREFIX_PATH LD_LIBRARY_PATH
 unexport RMW_IMPLEMENTATION
+export OPENBLAS_NUM_THREADS ?= 1
 
 .PHONY: demo test lint test-gazebo bench
 .DELETE_ON_ERROR:

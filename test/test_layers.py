@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -76,3 +77,12 @@ def test_everything_but_the_nodes_imports_with_rclpy_blocked():
     names = [name.removesuffix(".__init__") for name in MODULES if layer_of(name) != "nodes"]
     script = "import sys; sys.modules['rclpy'] = None; [__import__(name) for name in sys.argv[1:]]"
     subprocess.run([sys.executable, "-c", script, *names], check=True, cwd=PACKAGE.parent)
+
+
+def test_the_command_starts_no_blas_threads():
+    program = (
+        "import os, gp_explorer.cli.main, gp_explorer.cli.slam, scipy.linalg;"
+        "print(len(os.listdir('/proc/self/task')))"
+    )
+    clean = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
+    assert subprocess.check_output([sys.executable, "-c", program], env=clean).strip() == b"1"

@@ -1,7 +1,5 @@
 """Thin ROS 2 shells. No other package imports ROS."""
 
-import os
+from gp_explorer.threads import use_one_thread
 
-# Read when numpy loads. The matrices are small, and the robot needs its other cores.
-for _variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
-    os.environ.setdefault(_variable, "1")
+use_one_thread()
