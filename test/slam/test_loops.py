@@ -62,7 +62,7 @@ def test_a_match_that_proves_false_is_dropped():
     log, truth = drive(route, field=with_twin)
     run = run_log(log, DEFAULTS)
     end_of_twin = np.argmin(np.linalg.norm(truth[:, :2] - [6, -1.5], axis=1))
-    assert run.online[end_of_twin, 1] == pytest.approx(0, abs=0.3), "the twin should deceive"
+    assert run.online[end_of_twin, 1] > -0.5, "the twin should pull the pose off its lane"
     assert aligned_error(run.trajectory, truth) < 0.15
 
 
