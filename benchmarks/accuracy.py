@@ -12,11 +12,12 @@ from benchmarks.building import RECORDINGS
 from benchmarks.measuring import print_table, timed
 from benchmarks.wander import wander
 from gp_explorer.arrays import Array
-from gp_explorer.geometry import rigid_alignment, rotate, to_complex, transform_points
+from gp_explorer.geometry import rotate, to_complex, transform_points
 from gp_explorer.io.config import load_settings
 from gp_explorer.io.logs import Log, read_log
 from gp_explorer.io.replay import Run, run_log
 from gp_explorer.nodes.settings import NODE_SETTINGS
+from gp_explorer.sim.scoring import align_path
 from gp_explorer.sim.settings import FieldSettings, SimulationSettings
 from gp_explorer.slam.estimator import Slam
 from gp_explorer.slam.saved_map import SavedMap
@@ -70,8 +71,7 @@ def scatter(name: str, log: Log, poses: Array, skip: int = 0) -> float:
 
 
 def aligned_distance(points: Array, others: Array) -> float:
-    moved = transform_points(rigid_alignment(points, others), points)
-    return float(np.sqrt(np.mean(np.sum((moved - others) ** 2, axis=1))))
+    return align_path(points, others)[1]
 
 
 def spread(values: Sequence[float] | Array) -> str:
@@ -102,13 +102,13 @@ def agreement_rows(seeds: range) -> Iterator[tuple[str, ...]]:
         first, (second, path) = mapped(HALLS[0], seed)[0], mapped(HALLS[1], seed)
         run = replay(HALLS[1], seed, first)[1]
         own, placed = path[run.tracking], run.online[run.tracking, :2]
-        first_T_second = rigid_alignment(own, placed)
+        first_T_second, path_distance = align_path(own, placed)
         grid = second.field_map().grid(reach=0.15)
         points = transform_points(first_T_second, grid.points)
         shared = first.field_map().tree.query(points)[0] < 0.15
         fields = first.field_map().predict(points[shared])[0]
         difference = fields - rotate(grid.mean[shared], first_T_second[2])
-        figures = aligned_distance(own, placed), np.sqrt(np.mean(difference**2))
+        figures = path_distance, np.sqrt(np.mean(difference**2))
         yield str(seed), *(f"{x:.3f}" for x in (*figures, np.sqrt(fields.var(axis=0).mean())))
 
 

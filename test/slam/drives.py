@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from gp_explorer.geometry import between, rigid_alignment, rotate, transform_points
+from gp_explorer.geometry import between, rotate
 from gp_explorer.io.logs import Log
 from gp_explorer.sim.fields import make_field
 from gp_explorer.sim.robot import SimulatedRobot
+from gp_explorer.sim.scoring import align_path
 from gp_explorer.sim.settings import FieldSettings, OdometrySettings
 
 HARD_IRON = np.array([4.0, -3.0, 0.0])
@@ -40,4 +41,4 @@ def error(poses, truth):
 
 
 def aligned_error(poses, truth):
-    return error(transform_points(rigid_alignment(poses[:, :2], truth[:, :2]), poses[:, :2]), truth)
+    return align_path(poses, truth)[1]
