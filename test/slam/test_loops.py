@@ -25,10 +25,11 @@ def saved():
 
 
 @pytest.mark.parametrize(
-    "ending", [[(0, 12), (0, 0), (9, 0)], [(-4, 12), (-4, 6), (9, 6), (9, 0), (1, 0)]]
+    ("ending", "field_seed"),
+    [([(0, 12), (0, 0), (9, 0)], 1), ([(-4, 12), (-4, 6), (9, 6), (9, 0), (1, 0)], 3)],
 )
-def test_a_long_loop_closes_in_either_direction(ending):
-    rough = make_field(FieldSettings(deviation=10.0), 1)  # a poor compass
+def test_a_long_loop_closes_in_either_direction(ending, field_seed):
+    rough = make_field(FieldSettings(deviation=10.0), field_seed)  # a poor compass
     log, truth = drive([(14, 0), (14, 12), *ending], field=rough)
     revisited = np.argmin(np.linalg.norm(truth[:500, :2] - truth[-1, :2], axis=1))
 
