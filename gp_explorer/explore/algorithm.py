@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from gp_explorer.arrays import Array
-from gp_explorer.explore.criteria import ParticleIncrements, Posterior, site_increments
+from gp_explorer.explore.criteria import ParticleIncrements, site_increments
 from gp_explorer.explore.paper_models import MotionNoise, ReadingModel, action_to, move
 from gp_explorer.field.kernels import squared_distances
+from gp_explorer.field.posterior import Posterior
 from gp_explorer.geometry import mean_pose, pose_difference
 
 ALPHA_STEP = 0.1

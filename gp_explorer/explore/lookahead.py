@@ -7,10 +7,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from gp_explorer.arrays import Array
-from gp_explorer.explore.criteria import Posterior, field_covariance, reading_covariance
 from gp_explorer.explore.loops import Loops, crossing_worth, leash
 from gp_explorer.explore.policy import Situation, near_any
 from gp_explorer.explore.survey import Survey
+from gp_explorer.field.posterior import Posterior, field_covariance, reading_covariance
 from gp_explorer.geometry import from_complex, to_complex, wrap_angle
 
 _WINDOW = 400  # sites nearest the robot, over which a tour is valued

@@ -11,9 +11,10 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial import cKDTree
 
 from gp_explorer.arrays import Array
-from gp_explorer.explore.criteria import Posterior, reading_noise
 from gp_explorer.explore.policy import Situation, near_any
+from gp_explorer.field.cells import cell_numbers, group_by_cell
 from gp_explorer.field.kernels import Hyperparameters, Kernel
+from gp_explorer.field.posterior import Posterior, reading_noise
 from gp_explorer.field.predictor import Predictor
 from gp_explorer.geometry import rotate
 
@@ -117,9 +118,7 @@ def _tiled_variance(
     hyperparameters: Hyperparameters, scale: float, readings: Array, sites: Array
 ) -> Array:
     variance = np.empty(len(sites))
-    tiles = _cell_numbers(sites, _TILE * scale)
-    order = np.argsort(tiles, kind="stable")
-    for tile in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1) if len(sites) else ():
+    for tile in group_by_cell(sites, _TILE * scale):
         near = readings[_around(readings, sites[tile], _HALO * scale)]
         variance[tile] = Posterior(hyperparameters, near).variance(sites[tile])
     return np.maximum(variance, 0)
@@ -134,16 +133,11 @@ def _planning_model(learnt: Hyperparameters) -> tuple[Hyperparameters, float]:
     return Hyperparameters(kernel, reading_noise(learnt) + _POSE_NOISE * kernel.variance), limited
 
 
-def _cell_numbers(points: Array, size: float) -> Array:
-    cells = np.floor((points - points.min(axis=0, initial=0)) / size).astype(np.int64)
-    return cells[:, 0] * 2**24 + cells[:, 1]
-
-
 def _thinned(track: Array, scale: float) -> Array:
     """The rows of as many readings as the field needs along a track, none on top of another."""
     travel = np.cumsum(np.hypot(*np.diff(track, axis=0, prepend=track[:1]).T))
     rows = np.unique(travel // (scale / _READINGS_PER_SCALE), return_index=True)[1]
-    return np.sort(rows[np.unique(_cell_numbers(track[rows], scale / 6), return_index=True)[1]])
+    return np.sort(rows[np.unique(cell_numbers(track[rows], scale / 6), return_index=True)[1]])
 
 
 def _around(readings: Array, points: Array, halo: float) -> Array:

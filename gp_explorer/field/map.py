@@ -8,12 +8,14 @@ from scipy.spatial import cKDTree
 
 from gp_explorer.arrays import Array
 from gp_explorer.errors import GpExplorerError
+from gp_explorer.field.cells import cell_numbers, group_by_cell
 from gp_explorer.field.kernels import Hyperparameters
-from gp_explorer.field.predictor import Predictor
+from gp_explorer.field.posterior import Posterior
 
-NEIGHBOURS = 24
 MAX_GRID_CELLS = 25_000_000
-_BATCH = 256  # keeps the batched matrices in the processor's cache
+NEIGHBOURS = 128  # readings that the points of one tile share
+_TILE = 1.4  # length scales a side
+_CELLS_PER_SCALE = 8  # readings closer than this are averaged, or one busy place would fill a tile
 
 
 @dataclass(frozen=True)
@@ -42,21 +44,30 @@ class FieldMap:
 
     def predict(self, points: Array) -> tuple[Array, Array]:
         """The field's mean (n, 3) and deviation (n,) at points (n, 2), without reading noise."""
-        hyperparameters = self.hyperparameters
+        kernel, (tree, anomalies) = self.hyperparameters.kernel, self._merged
         mean = np.tile(self.mean_field, (len(points), 1))
-        variance = np.full(len(points), hyperparameters.kernel.variance)
-        count = min(NEIGHBOURS, len(self.sites))
-        for start in range(0, len(points) if count else 0, _BATCH):
-            batch = slice(start, start + _BATCH)
-            near = self.tree.query(points[batch], np.arange(1, count + 1))[1]
-            predictor = Predictor(
-                hyperparameters, np.hstack([self.sites[near], points[batch, None]])
-            )
-            mean[batch] += predictor.mean(self.values[near] - self.mean_field)
-            variance[batch] = (
-                predictor.variance - hyperparameters.noise_variance - hyperparameters.track_variance
-            )
+        variance = np.full(len(points), kernel.variance)
+        side, ranks = _TILE * kernel.length_scale, np.arange(min(NEIGHBOURS, tree.n)) + 1
+        for tile in group_by_cell(points, side) if tree.n else ():
+            near = tree.query((points[tile[0]] // side + 0.5) * side, ranks, p=np.inf)[1]
+            posterior = Posterior(self.hyperparameters, tree.data[near])
+            features = posterior.features(points[tile])
+            mean[tile] += features @ posterior.whiten(anomalies[near])
+            variance[tile] -= np.sum(features**2, axis=1)
         return mean, np.sqrt(np.maximum(variance, 0))
+
+    @cached_property
+    def _merged(self) -> tuple[cKDTree, Array]:
+        """The index of the readings, averaged within small cells, and their anomalies."""
+        table = np.hstack([self.sites, self.values - self.mean_field])
+        if len(table) > NEIGHBOURS:
+            side = self.hyperparameters.kernel.length_scale / _CELLS_PER_SCALE
+            cell = np.unique(cell_numbers(self.sites, side), return_inverse=True)[1]
+            table = (
+                np.column_stack([np.bincount(cell, c) for c in table.T])
+                / np.bincount(cell)[:, None]
+            )
+        return cKDTree(table[:, :2]), table[:, 2:]
 
     def grid(self, resolution: float = 0.1, reach: float = 1.0) -> FieldGrid:
         """The map on every cell within `reach` metres of a reading."""

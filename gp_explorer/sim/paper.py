@@ -7,13 +7,13 @@ from scipy.interpolate import RegularGridInterpolator
 
 from gp_explorer.arrays import Array
 from gp_explorer.explore.algorithm import NearOptimalExplorer, Particles
-from gp_explorer.explore.criteria import Posterior
 from gp_explorer.explore.greedy import greedy_placement
 from gp_explorer.explore.move_graph import NEIGHBOURS, MoveGraph
 from gp_explorer.explore.paper_models import MotionNoise, ReadingModel, action_to, move
 from gp_explorer.explore.weighting import PaperFilter
 from gp_explorer.field.kernels import Hyperparameters, Kernel
 from gp_explorer.field.means import LinearMean, Mean, SineMean, constant_mean
+from gp_explorer.field.posterior import Posterior
 
 HYPERPARAMETERS = Hyperparameters(Kernel("squared_exponential", 5.0**2, 0.5), 0.1**2)
 MEANS: dict[str, Mean] = {

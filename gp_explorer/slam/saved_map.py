@@ -51,9 +51,9 @@ class SavedMap:
 
     def field_map(self) -> FieldMap:
         """The field that the readings imply."""
-        path = self.path[self.anchors]
-        values = rotate(self.readings[self.anchors], path[:, 2])
-        return FieldMap(path[:, :2], values, self.calibration[cal.MEAN_FIELD], self.hyperparameters)
+        values = rotate(self.readings, self.path[:, 2])
+        mean_field = self.calibration[cal.MEAN_FIELD]
+        return FieldMap(self.path[:, :2], values, mean_field, self.hyperparameters)
 
     def to_arrays(self) -> dict[str, Array]:
         """Plain arrays by name."""

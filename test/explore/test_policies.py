@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from kinematic import Rig
 
-from gp_explorer.explore.criteria import Posterior
 from gp_explorer.explore.loops import Loops
 from gp_explorer.explore.policy import Situation
 from gp_explorer.explore.roadmap import Roadmap, margin_for
 from gp_explorer.explore.survey import take_survey
 from gp_explorer.field.map import FieldMap
+from gp_explorer.field.posterior import Posterior
 from gp_explorer.sim.fields import gaussian_anomaly
 from gp_explorer.sim.scoring import relative_error
 
