@@ -63,10 +63,8 @@ class FieldMap:
         if len(table) > NEIGHBOURS:
             side = self.hyperparameters.kernel.length_scale / _CELLS_PER_SCALE
             cell = np.unique(cell_numbers(self.sites, side), return_inverse=True)[1]
-            table = (
-                np.column_stack([np.bincount(cell, c) for c in table.T])
-                / np.bincount(cell)[:, None]
-            )
+            sums = np.column_stack([np.bincount(cell, column) for column in table.T])
+            table = sums / np.bincount(cell)[:, None]
         return cKDTree(table[:, :2]), table[:, 2:]
 
     def grid(self, resolution: float = 0.1, reach: float = 1.0) -> FieldGrid:

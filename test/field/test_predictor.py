@@ -83,6 +83,13 @@ def test_a_small_map_is_exact_and_a_large_one_nearly(rng):
         assert np.mean(np.abs(deviation - np.sqrt(exact_variance))) < tolerance
 
 
+def test_a_place_passed_a_thousand_times_does_not_crowd_out_the_readings_beside_it(rng):
+    sites, points = rng.uniform(0, 1.5, (60, 2)), rng.uniform(0.2, 1.3, (100, 2))
+    values, again = draw_field(sites, rng), np.r_[np.arange(60), np.zeros(1000, int)]
+    mean = FieldMap(sites[again], values[again], np.zeros(3), PAPER).predict(points)[0]
+    assert np.abs(mean - exact_process(sites, values, points)[0]).mean() < 0.05
+
+
 def test_a_grid_covers_only_the_ground_near_readings():
     field_map = FieldMap(np.array([[0.0, 0], [10, 0]]), np.ones((2, 3)), np.zeros(3), PAPER)
     points = field_map.grid(resolution=0.5, reach=0.6).points

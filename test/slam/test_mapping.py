@@ -144,8 +144,8 @@ def test_before_any_motion_everything_is_empty_but_works(rng):
 
 def test_the_belief_holds_the_map_and_diverse_paths(room):
     slam = room[2].slam
-    belief, field_map = slam.belief(), slam.field_map()
-    np.testing.assert_allclose(belief.mean_path()[:, :2], field_map.sites, atol=0.02)
+    belief, saved = slam.belief(), slam.saved_map()
+    np.testing.assert_allclose(belief.mean_path()[:, :2], saved.path[saved.anchors, :2], atol=0.02)
     assert belief.recent_paths[:, -1].std(axis=0).min() > 0
 
 
