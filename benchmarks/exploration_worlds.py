@@ -16,8 +16,9 @@ from gp_explorer.sim.fields import make_field
 from gp_explorer.sim.settings import FieldSettings
 from gp_explorer.slam.settings import SlamSettings
 
-RECORDING = RECORDINGS / "oulu" / "discus_center_2011-03-23.csv"
-_REAL_SIZE = np.array([5.0, 5.0])  # m
+RECORDING = RECORDINGS / "oulu" / "discus_2011-01-05.csv"
+_REAL_SIZE = np.array([8.0, 6.0])  # m
+_WIDEST_GAP = 0.5  # m from a reading; further off, the "real" field would be the map's guess
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,15 @@ def _walls():
 
 @cache
 def _recorded_field():
-    """The map of a recording, and the centre of its best covered square."""
+    """The map of a recording, and the centre of its best covered rectangle."""
     field_map = run_log(read_log(RECORDING, StreamSettings()), SlamSettings()).slam.field_map()
     low, high = field_map.sites.min(axis=0), field_map.sites.max(axis=0)
     grid = np.moveaxis(np.mgrid[low[0] : high[0] : 0.1, low[1] : high[1] : 0.1], 0, -1)
     covered = minimum_filter(
         -field_map.tree.query(grid)[0], (10 * _REAL_SIZE).astype(int), mode="constant", cval=-9
     )
+    if -covered.max() > _WIDEST_GAP:
+        raise ValueError(f"{RECORDING.name} covers no floor of {_REAL_SIZE} m")
     return map_mean(field_map), grid.reshape(-1, 2)[covered.argmax()]
 
 
@@ -71,5 +74,5 @@ WORLDS = {
     "rooms": World(
         _synthetic(length_scale=1.6), _box(-10, -5.5, 10, 9.5), (1.0, 1.5), 1200, _walls()
     ),
-    "real": World(_real_field, _box(-0.5, -0.5, *(_REAL_SIZE - 0.5)), (0.6, 0.85, 1.2), 250),
+    "real": World(_real_field, _box(-0.5, -0.5, *(_REAL_SIZE - 0.5)), (0.6, 0.85, 1.2), 400),
 }
