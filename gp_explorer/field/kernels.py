@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Kernel:
     def __call__(self, squared_distance: Array) -> Array:
         return self.variance * _SHAPES[self.name][0](squared_distance / self.length_scale**2)
 
-    def slope(self, covariance: Array) -> Array:
+    def slope(self, covariance: Any) -> Array:
         """The derivative by the squared distance, where the kernel has the given value."""
         derivative = _SHAPES[self.name][1](covariance / self.variance)
         return derivative * (self.variance / self.length_scale**2)
@@ -61,7 +62,8 @@ class Hyperparameters:
     def track_covariance(self, travel: Array) -> Array:
         """The track error's covariance (..., n, n) among readings at odometer values (..., n)."""
         gaps = travel[..., :, None] - travel[..., None, :]
-        return Kernel("rational_quadratic", self.track_variance, self.track_length)(gaps * gaps)
+        squared_length = self.track_length**2
+        return self.track_variance * squared_length / (squared_length + gaps * gaps)
 
     def describe(self) -> dict[str, str | float]:
         """The values under the names and in the units of their settings."""

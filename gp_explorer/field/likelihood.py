@@ -37,16 +37,19 @@ def innovation(
     travel: Array,
     present: Array | None = None,
 ) -> Innovation:
-    """Compare the last of k + 1 anomalies (..., k + 1, 3) with what the others predict.
+    """Compare the last of k + 1 anomalies (..., k + 1, 3) with what the others predict."""
+    predictor = Predictor(hyperparameters, sites, travel, present)
+    return compare(predictor, anomalies[..., :-1, :], anomalies[..., -1, :])
+
+
+def compare(predictor: Predictor, known: Array, measured: Array) -> Innovation:
+    """Compare anomalies (..., 3) with what their neighbours' (..., k, 3) predict.
 
     Real fields are rough near steel and smooth elsewhere. As in a Student-t process, the variance
     grows with the neighbours' own Mahalanobis distance.
     """
-    predictor = Predictor(hyperparameters, sites, travel, present)
-    known = anomalies[..., :-1, :]
-    distance = np.einsum("...kc,...kc", known, predictor.solve(known))
-    count = known.shape[-2] if present is None else present.sum(axis=-1)
-    prior = hyperparameters.evenness
-    roughness = (prior + distance) / (prior + 3 * count)
-    error = anomalies[..., -1, :] - predictor.mean(known)
+    distance = (known * predictor.solve(known)).sum(axis=(-2, -1))
+    prior = predictor.hyperparameters.evenness
+    roughness = (prior + distance) / (prior + 3 * predictor.count)
+    error = measured - predictor.mean(known)
     return Innovation(error, predictor.variance * roughness, roughness, predictor.contrast)

@@ -5,11 +5,18 @@ weights, the graph's magnetic factor, the matrix H of Algorithm 1 and the map.
 """
 
 import numpy as np
+from scipy.linalg import lapack
 
-from gp_explorer.arrays import Array
+from gp_explorer.arrays import Array, inner
 from gp_explorer.field.kernels import Hyperparameters
 
 _BOUNDLESS_NOISE = 1e30  # leaves a neighbour no weight
+
+
+def _solve(matrices: Array, right: Array) -> Array:
+    if matrices.ndim == 2 and len(matrices):  # for one small system, numpy's checks cost the most
+        return lapack.dgesv(matrices, right)[2]
+    return np.linalg.solve(matrices, right)
 
 
 class Predictor:
@@ -29,41 +36,43 @@ class Predictor:
         travel: Array | None = None,
         present: Array | None = None,
     ) -> None:
-        self._kernel = hyperparameters.kernel
-        self._sites = sites
-        self._field_covariance = self._kernel.matrix(sites, sites)
+        self.hyperparameters, self._kernel = hyperparameters, hyperparameters.kernel
+        size = sites.shape[-2]
+        self.count = size - 1 if present is None else present.sum(axis=-1)  # neighbours
+        axes = sites.swapaxes(-1, -2).copy()
+        self._offsets = axes[..., None] - axes[..., None, :]  # (..., 2, k + 1, k + 1)
+        squares = self._offsets * self._offsets
+        self._field_covariance = self._kernel(squares[..., 0, :, :] + squares[..., 1, :, :])
         noise = hyperparameters.noise_variance
         if travel is None:
             self._covariance = self._field_covariance.copy()
             noise += hyperparameters.track_variance
         else:
             self._covariance = self._field_covariance + hyperparameters.track_covariance(travel)
-        diagonal = np.einsum("...ii->...i", self._covariance)
+        diagonal = self._covariance.reshape(*sites.shape[:-2], size * size)[..., :: size + 1]
         diagonal += noise
         if present is not None:
             diagonal[..., :-1] += _BOUNDLESS_NOISE * ~present
-        self._contrast: Array | None = None
-        self._last_solve: tuple[Array, Array] | None = None
+        self._values: Array | None = None  # those of the last solve
+        self._solved: Array  # (..., k + 1, c + 1): what it gave, over a zero, beside the contrast
 
     def solve(self, values: Array) -> Array:
         """(K + R)⁻¹ times values (..., k, c) at the neighbours."""
-        if self._last_solve is None or self._last_solve[0] is not values:
+        if values is not self._values:
             # The weights ride along, because the factorisation is most of the cost.
-            right = np.empty((*self._covariance.shape[:-1], values.shape[-1] + 1))[..., :-1, :]
-            right[..., :-1], right[..., -1] = values, self._covariance[..., :-1, -1]
-            solved = np.linalg.solve(self._covariance[..., :-1, :-1], right)
-            self._contrast = np.ones(self._covariance.shape[:-1])
-            self._contrast[..., :-1] = -solved[..., -1]
-            self._last_solve = (values, solved[..., :-1])
-        return self._last_solve[1]
+            solved = np.zeros((*self._covariance.shape[:-1], values.shape[-1] + 1))
+            right = solved[..., :-1, :]
+            right[..., :-1], right[..., -1] = values, -self._covariance[..., :-1, -1]
+            right[...], solved[..., -1, -1] = _solve(self._covariance[..., :-1, :-1], right), 1
+            self._values, self._solved = values, solved
+        return self._solved[..., :-1, :-1]
 
     @property
     def contrast(self) -> Array:
         """(-weights, 1), (..., k + 1): turns the values at all sites into the prediction error."""
-        if self._contrast is None:
+        if self._values is None:
             self.solve(np.empty(0))
-        assert self._contrast is not None
-        return self._contrast
+        return self._solved[..., -1]
 
     @property
     def weights(self) -> Array:
@@ -73,7 +82,7 @@ class Predictor:
     @property
     def variance(self) -> Array:
         """Of a reading at the last site, its noise included: (...), µT²."""
-        return np.einsum("...k,...k", self.contrast, self._covariance[..., -1])
+        return inner(self.contrast, self._covariance[..., -1, :])
 
     def mean(self, anomalies: Array) -> Array:
         """Equation 25 without the mean function: anomalies (..., k, c) give (..., c)."""
@@ -85,16 +94,10 @@ class Predictor:
         With u the contrast and v = ((K + R)⁻¹ y, 0), the paper's three terms are uᵀ dC v,
         where C is the covariance of all k + 1 sites.
         """
-        solved = self.solve(anomalies)
-        both = np.zeros((*self.contrast.shape, solved.shape[-1] + 1))
-        both[..., :-1, :-1], both[..., -1] = solved, self.contrast
-        v, u = both[..., :-1], both[..., -1:]
+        self.solve(anomalies)
+        both = self._solved[..., None, :, :]
+        # dC/dxᵢ holds 2 slopeᵢⱼ (xᵢ - xⱼ) in its row and column i.
         slope = self._kernel.slope(self._field_covariance)
-        pulled = slope @ both
-        jacobian = np.empty((*v.shape, 2))
-        for axis in range(2):
-            # dC/dxᵢ holds 2 slopeᵢⱼ (xᵢ - xⱼ) in its row and column i.
-            x = (self._sites[..., axis] - self._sites[..., -1:, axis])[..., None]
-            moved = 2 * (x * pulled - slope @ (x * both))
-            jacobian[..., axis] = u * moved[..., :-1] + v * moved[..., -1:]
-        return jacobian.swapaxes(-3, -2)
+        moved = (slope[..., None, :, :] * self._offsets) @ (2 * both)
+        jacobian = both[..., -1:] * moved[..., :-1] + both[..., :-1] * moved[..., -1:]
+        return jacobian.swapaxes(-3, -1)

@@ -1,5 +1,6 @@
 """The SLAM as the node, the commands and the simulator use it."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -269,7 +270,7 @@ class Slam:
                 self._orient(keyframe.reading)
             if (
                 self._last_anchor is None
-                or abs(to_complex(keyframe.odometry - self._last_anchor)) >= ANCHOR_SPACING
+                or math.dist(keyframe.odometry[:2], self._last_anchor[:2]) >= ANCHOR_SPACING
             ):
                 row["anchor"], self._last_anchor = True, keyframe.odometry
         self._until_full -= 1

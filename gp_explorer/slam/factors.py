@@ -85,11 +85,7 @@ class MagneticFactors(Factors):
         by_site = -predictor.site_jacobian(known)  # (m, 3, k + 1, 2)
         along_site = to_complex(by_site).conj()  # the real part of a product is then a dot product
         contrast = predictor.contrast
-
-        site, horizontal = seen.by_heading()
-        by_heading = (along_site * site[:, None]).real
-        by_heading[:, :2] += from_complex(contrast * horizontal).swapaxes(1, 2)
-        by_pose = np.concatenate([by_site, by_heading[..., None]], axis=-1)
+        by_pose = seen.error_by_poses(by_site, contrast)
 
         site, horizontal, vertical = seen.by_calibration()
         summed = [(contrast[:, None] @ part)[:, 0] for part in (horizontal, vertical)]
@@ -120,21 +116,19 @@ class OdometryFactors(Factors):
     def linearize(self, values: Array) -> tuple[Array, Array]:
         first, second, motion = values[:, :3], values[:, 3:6].copy(), values[:, 6:]
         second[:, :2] -= motion[:, 4:] * self._durations[:, None]
-        actual, expected = (
-            between(first, second),
-            corrected_steps(self._steps, self._durations, motion),
-        )
+        actual = between(first, second)
+        shift, turned = corrected_steps(self._steps, self._durations, motion)
+        residuals = pose_difference(actual, from_complex(shift, turned))
 
         back = np.exp(-1j * first[:, 2:]) * [1, 1j]
-        shift = to_complex(expected)[:, None]
         causes = turn_causes(self._steps, self._durations)
         plane, turn = np.zeros(values.shape, complex), np.zeros(values.shape)
         plane[:, :2], plane[:, 2], plane[:, 3:5] = -back, -1j * to_complex(actual), back
-        plane[:, 6:9] = -0.5j * shift * causes
-        plane[:, 9:10] = -shift / (1 + motion[:, 3:4])
+        plane[:, 6:9] = -0.5j * shift[:, None] * causes
+        plane[:, 9] = -shift / (1 + motion[:, 3])
         plane[:, 10:] = -back * self._durations[:, None]
         turn[:, 2], turn[:, 5], turn[:, 6:9] = -1, 1, -causes
-        return pose_difference(actual, expected), from_complex(plane, turn).swapaxes(1, 2)
+        return residuals, from_complex(plane, turn).swapaxes(1, 2)
 
 
 class FixFactors(Factors):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gp_explorer.arrays import Array
-from gp_explorer.geometry import between, compose, rotate
+from gp_explorer.geometry import between, rotate, wrap_angle
 
 TURN_RADIUS = 0.15  # m of odometer for each radian turned
 _LONGEST_STEP = 0.5  # s; a longer wait between two poses was a stop
@@ -68,25 +68,25 @@ class KeyframeGate:
         self._last_pose, self._last_time = pose, time
         field = (math.nan,) * 3 if reading is None else reading.tolist()
         weight = min(motion + 1e-12, self._distance)
-        self._samples.append((*pose, self.clock, self.odometer, *field, weight))
+        heading = self._entry[2] + wrap_angle(pose[2] - self._entry[2])  # so that it averages
+        self._samples.append((*pose[:2], heading, self.clock, self.odometer, *field, weight))
         return keyframe
 
     def flush(self) -> Keyframe | None:
         """The keyframe of the samples so far, if there are any."""
         if not self._samples:
             return None
-        samples, entry, self._samples = np.array(self._samples), np.array(self._entry), []
-        samples[:, _POSE] = between(entry[_POSE], samples[:, _POSE])
-        motion, duration = samples[-1, _POSE], max(samples[-1, _CLOCK] - entry[_CLOCK], 1e-3)
-        twist = (rotate(motion, -motion[2] / 2) / duration).clip(-_FASTEST_TWIST, _FASTEST_TWIST)
-        valid = np.isfinite(samples[:, _READING]).all(axis=1)
-        has_reading = valid.any()
-        if has_reading:
-            samples = samples[valid]
-        mean = samples[:, _WEIGHT] @ samples / samples[:, _WEIGHT].sum()
-        odometry = compose(entry[_POSE], mean[_POSE])
-        reading = mean[_READING] if has_reading else None
-        return Keyframe(mean[_CLOCK], mean[_ODOMETER], odometry, twist, reading)
+        samples, entry, self._samples = self._samples, self._entry, []
+        motion = between(np.array(entry[_POSE]), np.array(samples[-1][_POSE]))
+        duration = max(samples[-1][_CLOCK] - entry[_CLOCK], 1e-3)
+        rates = (rotate(motion, -motion[2] / 2) / duration).tolist()
+        twist = np.array([min(max(rate, -_FASTEST_TWIST), _FASTEST_TWIST) for rate in rates])
+        valid = [sample for sample in samples if math.isfinite(sum(sample[_READING]))]
+        table = np.array(valid or samples)
+        mean = table[:, _WEIGHT].dot(table) / sum(table[:, _WEIGHT].tolist())
+        mean[2] = wrap_angle(mean[2])
+        reading = mean[_READING] if valid else None
+        return Keyframe(mean[_CLOCK], mean[_ODOMETER], mean[_POSE], twist, reading)
 
 
 def _separation(pose: Sequence[float], other: Sequence[float]) -> tuple[float, float]:

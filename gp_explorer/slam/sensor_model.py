@@ -7,11 +7,15 @@ Horizontal vectors are complex numbers. With h the horizontal reading less the h
     site       = position + exp(i heading) (lever_arm - latency * velocity)
 """
 
+from typing import Any
+
 import numpy as np
 
 from gp_explorer.arrays import Array
-from gp_explorer.geometry import from_complex, to_complex
+from gp_explorer.geometry import from_complex, phasor, to_complex
 from gp_explorer.slam.calibration import HARD_IRON, LATENCY, LEVER_ARM, SOFT_IRON, TILT
+
+_ALL_RAW: Any = 1.0  # a number is faster than an array of ones
 
 
 class Observation:
@@ -24,25 +28,37 @@ class Observation:
         self, poses: Array, readings: Array, twists: Array, raw: Array, calibration: Array
     ) -> None:
         self._raw, self._twists = raw, twists
-        self._soft_iron = raw * complex(*calibration[SOFT_IRON])
-        self._tilt = raw * complex(*calibration[TILT])
-        self._centred = to_complex(readings) - raw * complex(*calibration[HARD_IRON][:2])
-        latency = calibration[LATENCY]
+        if np.count_nonzero(raw) == raw.size:
+            raw = _ALL_RAW
+        given = calibration[: LATENCY + 1].tolist()
+        hard_iron, latency = given[HARD_IRON], given[LATENCY]
+        self._soft_iron = raw * complex(*given[SOFT_IRON])
+        self._tilt = raw * complex(*given[TILT])
+        self._centred = to_complex(readings) - raw * complex(*hard_iron[:2])
 
-        self.facing = np.exp(1j * poses[..., 2])
-        self._sensor_facing = self.facing * np.exp(-1j * latency * twists[..., 2])
-        lever_arm = raw * complex(*calibration[LEVER_ARM]) - latency * to_complex(twists)
+        self.facing = phasor(poses[..., 2])
+        self._sensor_facing = self.facing * phasor(-latency * twists[..., 2])
+        lever_arm = raw * complex(*given[LEVER_ARM]) - latency * to_complex(twists)
         self.arm = self.facing * lever_arm  # from the robot to the sensor, in the map's axes
-        mirrored = self._centred.conj()
+        mirrored = self._centred.conjugate()
         self._horizontal = self._sensor_facing * (self._centred + self._soft_iron * mirrored)
-        vertical = readings[..., 2] - raw * calibration[HARD_IRON][2] - (self._tilt * mirrored).real
+        vertical = readings[..., 2] - raw * hard_iron[2] - (self._tilt * mirrored).real
 
         self.sites = from_complex(to_complex(poses) + self.arm)  # (..., 2), m
         self.values = from_complex(self._horizontal, vertical)  # (..., 3), µT
 
-    def by_heading(self) -> tuple[Array, Array]:
-        """Derivatives of the site and of the horizontal value, both complex (...)."""
-        return 1j * self.arm, 1j * self._horizontal
+    def error_by_poses(self, by_site: Array, contrast: Array) -> Array:
+        """The derivative (..., 3, k + 1, 3) of a prediction's error by the poses of its set.
+
+        It takes the error's derivatives by the sites (..., 3, k + 1, 2) and values (..., k + 1).
+        """
+        jacobian = np.empty((*by_site.shape[:-1], 3))
+        arm, turned = self.arm[..., None, :], contrast * self._horizontal
+        jacobian[..., :2] = by_site
+        jacobian[..., 2] = by_site[..., 1] * arm.real - by_site[..., 0] * arm.imag
+        jacobian[..., 0, :, 2] -= turned.imag
+        jacobian[..., 1, :, 2] += turned.real
+        return jacobian
 
     def by_calibration(self) -> tuple[Array, Array, Array]:
         """Derivatives (..., 10) of the site, the horizontal and the vertical value."""
@@ -50,8 +66,8 @@ class Observation:
         site, horizontal = np.zeros(shape, complex), np.zeros(shape, complex)
         vertical = np.zeros(shape)
         facing, axes = (self._raw * self._sensor_facing)[..., None], np.array([1, 1j])
-        horizontal[..., :2] = -facing * (axes + self._soft_iron[..., None] * axes.conj())
-        vertical[..., HARD_IRON] = from_complex(self._tilt, -1.0 * self._raw)
+        horizontal[..., :2] = -facing * (axes + np.multiply.outer(self._soft_iron, axes.conj()))
+        vertical[..., HARD_IRON] = from_complex(self._raw * self._tilt, -1.0 * self._raw)
         horizontal[..., SOFT_IRON] = facing * self._centred.conj()[..., None] * axes
         vertical[..., TILT] = from_complex(self._raw * -self._centred)
         site[..., LEVER_ARM] = (self._raw * self.facing)[..., None] * axes

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from gp_explorer.arrays import Array
+from gp_explorer.arrays import Array, inner
 from gp_explorer.errors import GpExplorerError
 from gp_explorer.field.kernels import Hyperparameters
-from gp_explorer.geometry import between, compose, rotate, to_complex
+from gp_explorer.geometry import between, compose, rotate, wrap_angle
 from gp_explorer.slam import calibration as cal
 from gp_explorer.slam.motion_model import move
 from gp_explorer.slam.sensor_model import Observation
@@ -17,6 +17,7 @@ from gp_explorer.slam.sensor_model import Observation
 DRAWS = 24
 MAX_KEYFRAMES = 2_000_000
 UNKNOWN_STEP = np.array([30.0, 30.0, 1.0])  # the deviation of a step that nothing measured
+_QUARTER_TURN = np.array([[0.0, 1, 0], [-1, 0, 0], [0, 0, 0]])  # (x, y, ·) to (-y, x, 0)
 
 ROW = np.dtype(
     [
@@ -66,12 +67,12 @@ class Table:
             spare = np.zeros(self._count // 2 + 64, self._storage.dtype)
             self._storage = np.concatenate([self._storage, spare])
         self._count += 1
-        self.rows[-1] = np.zeros((), self._storage.dtype)
-        return self.rows[-1]
+        return self._storage[self._count - 1]
 
     def remove(self, start: int, count: int) -> None:
         """Take out `count` rows from `start` on."""
         self.rows[start : self._count - count] = self.rows[start + count :].copy()
+        self.rows[self._count - count :] = np.zeros((), self._storage.dtype)
         self._count -= count
 
 
@@ -152,6 +153,7 @@ class Track:
         rows, motion = self.rows[start:], self.calibration[cal.MOTION]
         for before, row in pairwise(rows):
             row["pose"] = move(before["pose"], row["step"], row["duration"], motion, np.zeros(3))
+        rows["pose"][:, 2] = wrap_angle(rows["pose"][:, 2])
 
     def shake(self, start: int, errors: Array) -> None:
         """Give the rows from `start` on, as one body, the errors (3, S) at the newest row."""
@@ -171,17 +173,13 @@ class Track:
 
 def carried_errors(errors: Array, pose: Array, other_poses: Array) -> Array:
     """The errors (..., 3, S) that other poses (..., 3) would have if fixed rigidly to a pose."""
-    arm = to_complex(other_poses - pose)[..., None]
-    heading = errors[..., 2, :] + np.zeros(arm.shape)
-    x, y = errors[..., 0, :] - heading * arm.imag, errors[..., 1, :] + heading * arm.real
-    return np.stack([x, y, heading], axis=-2)
+    swing = ((other_poses - pose) @ _QUARTER_TURN).astype(errors.dtype)
+    return errors + swing[..., None] * errors[..., 2:, :]
 
 
 def relative_deviation(rows: Array, first: Array | int, second: Array) -> Array:
     """How unsure the position of each first row is as seen from the second: RMS metres."""
     errors, poses = rows["errors"], rows["pose"]
-    own, other = errors[first], errors[second]
-    arm = (poses[first] - poses[second]).astype(np.float32)[..., None]
-    x = own[..., 0, :] - other[..., 0, :] + other[..., 2, :] * arm[..., 1, :]
-    y = own[..., 1, :] - other[..., 1, :] - other[..., 2, :] * arm[..., 0, :]
-    return np.sqrt((x * x + y * y).sum(axis=-1) / DRAWS)
+    relative = carried_errors(errors[second], poses[second], poses[first]) - errors[first]
+    plane = relative.reshape(*relative.shape[:-2], 3 * DRAWS)[..., : 2 * DRAWS]
+    return np.sqrt(inner(plane, plane) / DRAWS)
