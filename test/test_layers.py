@@ -12,9 +12,9 @@ import pytest
 import gp_explorer
 
 PACKAGE = Path(gp_explorer.__file__).parent
-# A layer may import those on its own row or an earlier one.
-ROWS = [["field", "sensors"], ["slam"], ["explore"], ["control"], ["sim", "io"], ["nodes"], ["cli"]]
-HEIGHT = {layer: height for height, row in enumerate(ROWS) for layer in row}
+# A layer may import only earlier ones.
+LAYERS = ["field", "sensors", "slam", "explore", "control", "io", "sim", "nodes", "cli"]
+HEIGHT = {layer: height for height, layer in enumerate(LAYERS)}
 ROS_PREFIXES = ("rcl", "launch", "ament_", "tf2_", "rosidl_", "builtin_interfaces")
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path

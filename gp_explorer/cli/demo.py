@@ -10,12 +10,12 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gp_explorer.cli.simulation_picture import draw_simulation
 from gp_explorer.errors import GpExplorerError
 from gp_explorer.explore.free_space import FreeSpace
 from gp_explorer.io.config import load_settings
 from gp_explorer.io.map_file import load_map
 from gp_explorer.io.share import share_folder
-from gp_explorer.io.simulation_picture import draw_simulation
 from gp_explorer.nodes.map_store import FILE_NAME
 from gp_explorer.nodes.processes import NodeProcess, private_domain
 from gp_explorer.nodes.settings import NODE_SETTINGS, SIMULATION_PARAMETERS

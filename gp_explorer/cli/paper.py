@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from gp_explorer.cli import paper_figures
 from gp_explorer.cli.results import make_folder, write_json
 from gp_explorer.errors import GpExplorerError
 from gp_explorer.explore.weighting import WEIGHTINGS
-from gp_explorer.io import paper_figures
 from gp_explorer.io.config import load_settings
 from gp_explorer.nodes.settings import NODE_SETTINGS
 from gp_explorer.sim import paper

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from gp_explorer.cli.results import make_folder, write_json
+from gp_explorer.cli.simulation_picture import draw_errors, draw_simulation
 from gp_explorer.errors import GpExplorerError
 from gp_explorer.io.atomic import write_atomically
 from gp_explorer.io.config import load_settings
 from gp_explorer.io.map_file import save_map
 from gp_explorer.io.map_picture import draw_map, picture_grid
-from gp_explorer.io.simulation_picture import draw_errors, draw_simulation
 from gp_explorer.io.tum import write_tum
 from gp_explorer.nodes.settings import NODE_SETTINGS
 from gp_explorer.sim.scoring import Score

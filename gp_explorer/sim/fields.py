@@ -1,11 +1,11 @@
 """True fields. Each is a function from points (n, 2) in metres to the field (n, 3) in µT."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
 from gp_explorer.arrays import Array
+from gp_explorer.io.map_file import load_map
 from gp_explorer.sim.settings import FieldSettings
 
 Field = Callable[[Array], Array]
@@ -21,9 +21,7 @@ _PATCH_SIZE = 3.0  # m, the length scale over which their depth changes
 def make_field(settings: FieldSettings, seed: int) -> Field:
     """The field that the settings describe. Every process that passes one seed gets one field."""
     if settings.kind == "map":
-        from gp_explorer.io.map_file import load_map
-
-        field_map = load_map(Path(settings.map_file).expanduser()).field_map()
+        field_map = load_map(settings.map_file).field_map()
         return lambda points: field_map.predict(points)[0]
     build = gaussian_anomaly if settings.kind == "gaussian" else dipole_anomaly
     anomaly = build(settings.length_scale, np.random.default_rng(seed))
