@@ -34,8 +34,7 @@ def replay(arguments: argparse.Namespace, mode: str) -> tuple[Log, Run]:
     if arguments.calibration:
         stream = dataclasses.replace(stream, calibration_file=str(arguments.calibration))
     saved_map = load_map(arguments.map) if arguments.map else None
-    frames = settings.odom_frame_id or "odom", settings.base_frame_id or "base_link"
-    log = read_log(arguments.log, stream, *frames)
+    log = read_log(arguments.log, stream, settings.odom_frame_id, settings.base_frame_id)
     make_folder(arguments.out)
     for note in log.notes:
         print(f"note: {note}", file=sys.stderr)

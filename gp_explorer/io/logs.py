@@ -13,6 +13,7 @@ from gp_explorer.arrays import Array
 from gp_explorer.errors import GpExplorerError
 from gp_explorer.io.conventions import settle_unit, to_si
 from gp_explorer.io.csv_log import read_table
+from gp_explorer.io.message_values import components
 from gp_explorer.sensors.settings import StreamSettings
 from gp_explorer.sensors.stream import SensorStream
 from gp_explorer.sensors.validation import ReadingFilter
@@ -75,11 +76,11 @@ def read_uncalibrated(path: Path | str, settings: StreamSettings, notes: list[st
     path, symbol = Path(path), ""
     with _naming(path):
         if is_bag(path):
-            from gp_explorer.io.bag_log import Bag, magnetic_topic, raw_field
+            from gp_explorer.io.bag_log import Bag, magnetic_topic
 
             with Bag(path, notes) as bag:
                 messages = bag.messages([magnetic_topic(bag, settings, uncalibrated=True)])
-                numbers = array("d", (v for _, message in messages for v in raw_field(message)))
+                numbers = array("d", (v for _, m in messages for v in components(m.magnetic_field)))
             raw, expected = np.frombuffer(numbers).reshape(-1, 3), "tesla"
         else:
             table = read_table(path)

@@ -15,9 +15,10 @@ from gp_explorer.errors import GpExplorerError
 from gp_explorer.explore.free_space import Obstacles
 from gp_explorer.explore.goals import Goal
 from gp_explorer.explore.mission import Mission
+from gp_explorer.io.message_values import seconds
 from gp_explorer.nodes.base import BaseNode, Health, run_node
 from gp_explorer.nodes.belief_message import FramedBelief, read_belief
-from gp_explorer.nodes.messages import polygon_stamped, pose_stamped, read_pose, seconds
+from gp_explorer.nodes.messages import polygon_stamped, pose_stamped, read_pose
 from gp_explorer.nodes.navigators import Nav2Navigator, TopicNavigator
 from gp_explorer.nodes.settings import ExplorerNodeSettings
 from gp_explorer.nodes.topics import LATCHED, Inbox, best_effort, subscribe_surely

@@ -21,11 +21,12 @@ from gp_explorer.control.follower import Follower
 from gp_explorer.errors import GpExplorerError
 from gp_explorer.explore.free_space import FreeSpace
 from gp_explorer.geometry import rotate
+from gp_explorer.io.message_values import seconds
 from gp_explorer.nodes.base import BaseNode, Health, run_node
-from gp_explorer.nodes.messages import read_covariance, read_polygon, read_pose, seconds
+from gp_explorer.nodes.messages import read_covariance, read_polygon, read_pose
 from gp_explorer.nodes.settings import FollowerNodeSettings
 from gp_explorer.nodes.topics import LATCHED, RELIABLE, Inbox, best_effort
-from gp_explorer.nodes.transforms import Mounts
+from gp_explorer.nodes.transforms import fixed_frames
 
 _PERIOD = 0.05  # s
 _STOP_MESSAGES = 20  # after which a standing follower leaves cmd_vel to a joystick
@@ -39,7 +40,7 @@ class FollowerNode(BaseNode):
     def __init__(self) -> None:
         super().__init__("follower_node")
         self._follower = Follower(self.settings)
-        self._mounts = Mounts(self)
+        self._mounts = fixed_frames(self)
         self._poses = Inbox(self, PoseWithCovarianceStamped, "pose", best_effort(1))
         self._scans = Inbox(self, LaserScan, "scan", best_effort(1))
         self._statuses = Inbox(self, String, "explore/status", LATCHED)

@@ -16,8 +16,9 @@ from std_srvs.srv import Trigger
 
 from gp_explorer.errors import GpExplorerError, SettingsError
 from gp_explorer.io.calibration_file import save_calibration
+from gp_explorer.io.message_values import TESLA, components, seconds
 from gp_explorer.nodes.base import BaseNode, Health, run_node
-from gp_explorer.nodes.messages import TESLA, read_pose, seconds, to_stamp
+from gp_explorer.nodes.messages import read_odometry, read_pose, to_stamp
 from gp_explorer.nodes.topics import RELIABLE, Inbox, best_effort
 from gp_explorer.sensors.backends.base import Backend, Measurement
 from gp_explorer.sensors.backends.relay import RelayBackend
@@ -94,7 +95,7 @@ class MagnetometerNode(BaseNode):
 
     def _relay(self, message: MagneticField) -> Vector:
         self._message.header.frame_id = message.header.frame_id or self.settings.frame_id
-        return message.magnetic_field.x, message.magnetic_field.y, message.magnetic_field.z
+        return components(message.magnetic_field)
 
     def _simulator(self) -> Callable[[Any], Any]:
         from gp_explorer.sim.fields import make_field  # a robot never loads the simulator
@@ -168,7 +169,7 @@ class MagnetometerNode(BaseNode):
         recording, finished = Recording(), Future(executor=self.executor)
 
         def keep(message: Odometry) -> None:
-            recording.poses.append((seconds(message.header.stamp), *read_pose(message.pose.pose)))
+            recording.poses.append(read_odometry(message))
 
         duration = self.settings.calibration_time
         self.get_logger().info(f"listening for {duration:g} s: move the robot now")

@@ -3,41 +3,37 @@
 import array
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point32, PolygonStamped, Pose, PoseStamped
+from nav_msgs.msg import Odometry
 from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 
 from gp_explorer.arrays import Array
 from gp_explorer.field.map import FieldGrid
+from gp_explorer.io.message_values import TESLA, planar, seconds
 
-TESLA = 1e6  # µT
 CLOUD_FIELDS = ("x", "y", "z", "bx", "by", "bz", "sigma")
 _PLANAR = [0, 1, 5, 6, 7, 11, 30, 31, 35]  # x, y and yaw in a flat 6 × 6 covariance
 
 
-def seconds(stamp: Time) -> float:
-    """A stamp as a number."""
-    return stamp.sec + stamp.nanosec * 1e-9
-
-
 def to_stamp(time: float) -> Time:
-    """The inverse of `seconds`, to a microsecond or so; copy a stamp that must match exactly."""
+    """Seconds as a stamp, to a microsecond or so; copy a stamp that must match exactly."""
     whole, nanoseconds = divmod(round(time * 1e9), 10**9)
     return Time(sec=whole, nanosec=nanoseconds)
 
 
-def yaw(q: Any) -> float:
-    """The heading of a quaternion of any length."""
-    return math.atan2(2 * (q.w * q.z + q.x * q.y), q.w * q.w + q.x * q.x - q.y * q.y - q.z * q.z)
-
-
 def read_pose(pose: Pose) -> Array:
-    """A Pose in the plane: x, y, heading."""
-    return np.array((pose.position.x, pose.position.y, yaw(pose.orientation)))
+    """A Pose in the plane: x, y, heading. Goals and grids often leave the orientation unset."""
+    return np.array(planar(pose.position, pose.orientation, unset=0.0))
+
+
+def read_odometry(message: Odometry) -> tuple[float, float, float, float]:
+    """Time, x, y and heading, which is NaN while the orientation is unset."""
+    pose = message.pose.pose
+    return seconds(message.header.stamp), *planar(pose.position, pose.orientation)
 
 
 def write_pose(target: Pose, pose: Array | Sequence[float]) -> Pose:

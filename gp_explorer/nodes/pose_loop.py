@@ -5,15 +5,17 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import MagneticField
 
 from gp_explorer.arrays import Array
 from gp_explorer.geometry import between, compose, inverse
+from gp_explorer.io.message_values import TESLA, components, frame_name, seconds
 from gp_explorer.nodes.base import BaseNode
 from gp_explorer.nodes.live_slam import View
-from gp_explorer.nodes.messages import TESLA, read_pose, seconds, write_covariance, write_pose
+from gp_explorer.nodes.messages import read_odometry, write_covariance, write_pose
 from gp_explorer.nodes.settings import SlamNodeSettings
 from gp_explorer.nodes.topics import RELIABLE, Inbox, best_effort
 from gp_explorer.nodes.transforms import HAS_TF, PlanarLink
@@ -82,21 +84,20 @@ class PoseLoop:
 
     def _take_readings(self) -> None:
         for message in self.readings.take():
-            field = message.magnetic_field
-            reading = field.x * TESLA, field.y * TESLA, field.z * TESLA
+            reading = components(message.magnetic_field, TESLA)
             with self.lock:
                 self.stream.add_reading(seconds(message.header.stamp), reading)
             self.sensor_frame = message.header.frame_id
 
     def _answer(self, message: Any) -> None:
-        time, raw = seconds(message.header.stamp), read_pose(message.pose.pose)
+        time, *raw = read_odometry(message)
         with self.lock:
             odometry = self.stream.add_odometry(time, raw)
         if odometry is None:
             return
         if self._origin is None:
             self._origin = odometry
-            self.odom_frame = self.odom_frame or message.header.frame_id.lstrip("/") or "odom"
+            self.odom_frame = self.odom_frame or frame_name(message.header.frame_id) or "odom"
             self.base_frame = self.base_frame or message.child_frame_id or "base_link"
         view, answer = self._view(), self._message
         pose = (
@@ -106,7 +107,8 @@ class PoseLoop:
         write_pose(answer.pose.pose, pose)
         write_covariance(answer.pose.covariance, view.estimate.covariance)
         self._publisher.publish(answer)
-        self.newest = Whereabouts(time, self._node.get_clock().now().nanoseconds, raw, pose)
+        received = self._node.get_clock().now().nanoseconds
+        self.newest = Whereabouts(time, received, np.array(raw), pose)
 
     def _broadcast(self, newest: Whereabouts) -> None:
         time = newest.time

@@ -16,16 +16,17 @@ from std_srvs.srv import SetBool
 
 from gp_explorer.errors import GpExplorerError
 from gp_explorer.geometry import compose
+from gp_explorer.io.message_values import frame_name, seconds
 from gp_explorer.nodes.base import BaseNode, Health, run_node
 from gp_explorer.nodes.live_slam import Fix, LiveSlam
 from gp_explorer.nodes.map_store import MapStore
-from gp_explorer.nodes.messages import read_covariance, read_pose, seconds
+from gp_explorer.nodes.messages import read_covariance, read_pose
 from gp_explorer.nodes.pose_loop import PoseLoop
 from gp_explorer.nodes.refiner import Refiner
 from gp_explorer.nodes.settings import SlamNodeSettings
 from gp_explorer.nodes.slam_outputs import Pace, SlamOutputs
 from gp_explorer.nodes.topics import Inbox, best_effort, subscribe_surely
-from gp_explorer.nodes.transforms import HAS_TF, Mounts
+from gp_explorer.nodes.transforms import HAS_TF, fixed_frames
 from gp_explorer.slam.estimator import Slam
 from gp_explorer.slam.saved_map import SavedMap
 
@@ -49,7 +50,7 @@ class SlamNode(BaseNode):
             raise GpExplorerError("localization needs a map: set map_file_name to a file or latest")
         self._loop = PoseLoop(self, settings, lambda: self._live.view)
         self._outputs = SlamOutputs(self, settings)
-        self._mounts = Mounts(self)
+        self._mounts = fixed_frames(self)
         self._mount_is_known = self._paused = False
         self._started = time.monotonic()
         self._faults: dict[str, str] = {}
@@ -208,7 +209,7 @@ class SlamNode(BaseNode):
         pose, covariance = read_pose(message.pose.pose), read_covariance(message.pose.covariance)
         frame, covariance = self.settings.global_frame_id, (covariance + covariance.T) / 2
         self._faults.pop(kind, None)
-        if message.header.frame_id.lstrip("/") != frame:
+        if frame_name(message.header.frame_id) != frame:
             self._faults[kind] = f"ignored a {kind} in '{message.header.frame_id}', not in {frame}"
         elif not np.isfinite([*pose, *covariance.flat]).all() or (
             np.linalg.eigvalsh(covariance)[0] < -1e-9

@@ -11,7 +11,8 @@ from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Float64, String
 
 from gp_explorer.arrays import Array
-from gp_explorer.nodes.messages import read_polygon, read_pose, seconds
+from gp_explorer.io.message_values import seconds
+from gp_explorer.nodes.messages import read_polygon, read_pose
 from gp_explorer.nodes.topics import LATCHED, Inbox, best_effort
 
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.serialization import deserialize_message
-from scipy.spatial.transform import Rotation
 
 from gp_explorer.arrays import Array
+from gp_explorer.io.message_values import FrameTree, frame_name, is_rigid, planar
 from gp_explorer.nodes.base import BaseNode
-from gp_explorer.nodes.messages import to_stamp, yaw
+from gp_explorer.nodes.messages import to_stamp
 from gp_explorer.nodes.topics import Inbox, best_effort
 
 try:
@@ -26,40 +26,21 @@ HAS_TF = TFMessage is not None
 _DEPTH = 100
 
 
-class Mounts:
-    """The robot's fixed frames, from /tf_static."""
+def fixed_frames(node: BaseNode) -> FrameTree:
+    """A tree that follows /tf_static, without its invalid transforms."""
+    tree = FrameTree()
 
-    def __init__(self, node: BaseNode) -> None:
-        self._parents: dict[str, tuple[str, Array]] = {}
-        if HAS_TF:
-            latched = QoSProfile(depth=_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-            node.create_subscription(TFMessage, "/tf_static", self._take, latched)
-        else:
-            node.say_once("tf2_msgs is not installed: going on without TF")
-
-    def find(self, base: str, sensor: str) -> Array | None:
-        """`base_T_sensor` (4, 4), or None if no fixed chain links the two."""
-        (root, root_T_base), (other_root, root_T_sensor) = self._climb(base), self._climb(sensor)
-        return np.linalg.solve(root_T_base, root_T_sensor) if root == other_root else None
-
-    def _climb(self, frame: str) -> tuple[str, Array]:
-        frame, matrix, seen = frame.lstrip("/"), np.eye(4), set()
-        while frame in self._parents and frame not in seen:
-            seen.add(frame)
-            frame, parent_T_frame = self._parents[frame]
-            matrix = parent_T_frame @ matrix
-        return frame, matrix
-
-    def _take(self, message: Any) -> None:
+    def take(message: Any) -> None:
         for link in message.transforms:
-            t, q = link.transform.translation, link.transform.rotation
-            numbers = np.array([t.x, t.y, t.z, q.x, q.y, q.z, q.w])
-            if np.isfinite(numbers).all() and numbers[3:].any():
-                matrix = np.eye(4)
-                matrix[:3, 3] = numbers[:3]
-                matrix[:3, :3] = Rotation.from_quat(numbers[3:]).as_matrix()
-                parent = link.header.frame_id.lstrip("/")
-                self._parents[link.child_frame_id.lstrip("/")] = parent, matrix
+            if is_rigid(link.transform):
+                tree.add(link)
+
+    if HAS_TF:
+        latched = QoSProfile(depth=_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        node.create_subscription(TFMessage, "/tf_static", take, latched)
+    else:
+        node.say_once("tf2_msgs is not installed: going on without TF")
+    return tree
 
 
 class PlanarLink:
@@ -93,10 +74,9 @@ class PlanarLink:
             if name not in data:  # most of /tf is wheels and joints, and not worth decoding
                 continue
             for link in deserialize_message(data, TFMessage).transforms:
-                frames = link.header.frame_id.lstrip("/"), link.child_frame_id.lstrip("/")
+                frames = frame_name(link.header.frame_id), frame_name(link.child_frame_id)
                 if frames == (parent, child) and _identity(link) not in self._own:
-                    translation = link.transform.translation
-                    pose = np.array([translation.x, translation.y, yaw(link.transform.rotation)])
+                    pose = np.array(planar(link.transform.translation, link.transform.rotation))
                     heard = pose if np.isfinite(pose).all() else heard
         return heard
 

@@ -153,6 +153,12 @@ def test_the_mount_is_followed_through_the_static_tree(tmp_path):
     assert log.lever_arm == pytest.approx([0.1, 0.2])
 
 
+def test_a_mount_that_is_not_finite_is_refused(tmp_path):
+    static = Recorded("/tf_static", TIMES[0], transform(0, "base_link", "imu_link", (np.nan, 0, 0)))
+    with pytest.raises(GpExplorerError, match="transform from base_link is not finite"):
+        read_log(write(tmp_path / "bag", "mcap", [static, *messages(["/tf_static"])]))
+
+
 def test_without_a_mount_the_sensor_is_taken_as_aligned_and_the_notes_say_so(tmp_path):
     log = read_log(write(tmp_path / "bag", "mcap", messages(["/tf_static"], FIELDS * 1e4)))
     assert_same(log)

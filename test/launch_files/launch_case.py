@@ -31,8 +31,9 @@ from sensor_msgs.msg import MagneticField, PointCloud2
 from std_msgs.msg import String
 
 from gp_explorer.geometry import to_complex
+from gp_explorer.io.message_values import TESLA
 from gp_explorer.io.share import share_folder
-from gp_explorer.nodes.messages import TESLA, read_pose, to_stamp, write_pose
+from gp_explorer.nodes.messages import read_pose, to_stamp, write_pose
 from gp_explorer.nodes.processes import private_domain
 from gp_explorer.nodes.topics import LATCHED
 

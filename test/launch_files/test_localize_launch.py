@@ -7,8 +7,9 @@ from launch_case import PoseWithCovarianceStamped, Scene, clean_exit, publish_lo
 from rosette import rosette
 
 from gp_explorer.io.map_file import save_map
+from gp_explorer.io.message_values import seconds
 from gp_explorer.io.replay import run_log
-from gp_explorer.nodes.messages import read_pose, seconds
+from gp_explorer.nodes.messages import read_pose
 from gp_explorer.slam.settings import SlamSettings
 
 

@@ -13,7 +13,8 @@ from sensor_msgs.msg import MagneticField
 from std_srvs.srv import Trigger
 
 from gp_explorer.geometry import rotate
-from gp_explorer.nodes.messages import seconds, to_stamp, write_pose
+from gp_explorer.io.message_values import seconds
+from gp_explorer.nodes.messages import to_stamp, write_pose
 from gp_explorer.nodes.topics import best_effort
 from gp_explorer.sensors.calibration import load_calibration
 from gp_explorer.sim.fields import make_field

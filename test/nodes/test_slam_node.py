@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from geometry_msgs.msg import PoseArray, Twist
+from nav_msgs.msg import Odometry
 from nav_msgs.msg import Path as PathMessage
 from other_robot import LATCHED, Robot, cloud_columns, planar, seconds_of
 from sensor_msgs.msg import PointCloud2
@@ -114,6 +115,20 @@ def test_late_and_repeated_messages_and_a_dropout_do_no_harm(ros):
     assert count(ros, "odometry jumps") == 0
     assert robot.error_now() < 0.4
     assert np.diff([seconds_of(pose) for pose in robot.poses]).min() >= 0
+
+
+def test_odometry_whose_orientation_is_still_unset_is_not_the_origin(ros):
+    ros.start("slam_node")
+    starting = Odometry()
+    starting.pose.pose.orientation.w = 0.0
+    publisher = ros.publisher(Odometry, "odom")
+    ros.wait_for(
+        lambda: count(ros, "odometry invalid") + count(ros, "odometry valid"),
+        meanwhile=lambda: publisher.publish(starting),
+    )
+    assert count(ros, "odometry valid") == 0
+    robot = Robot(ros, odometry=(1 + 0j, 2.5))
+    assert planar(robot.poses[0].pose.pose) == pytest.approx((0, 0), abs=1e-6)
 
 
 def test_a_stall_of_the_node_loses_no_readings(ros):
