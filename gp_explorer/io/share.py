@@ -1,5 +1,6 @@
-"""Where the package's configuration and launch files are."""
+"""Where the package's configuration and launch files are, and where it keeps what it makes."""
 
+import os
 from pathlib import Path
 
 from gp_explorer.errors import GpExplorerError
@@ -12,3 +13,9 @@ def share_folder() -> Path:
         if (folder / "package.xml").is_file():
             return folder
     raise GpExplorerError(f"no share/{package.name} was installed with {package}; install it again")
+
+
+def home_folder(kind: str, namespace: str) -> Path:
+    """Where the nodes of a namespace keep their files of one kind, unless told otherwise."""
+    home = Path(os.environ.get("ROS_HOME") or "~/.ros").expanduser()
+    return home / "gp_explorer" / kind / namespace.strip("/")

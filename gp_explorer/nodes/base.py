@@ -1,12 +1,13 @@
 """What every node shares: checked parameters, diagnostics, and a clean start and end."""
 
+import contextlib
 import math
 import re
 import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -97,15 +98,23 @@ class BaseNode(Node):
         """Serve a Trigger with the action's text, or with the `GpExplorerError` that it raises."""
 
         def serve(_request: Any, response: Any) -> Any:
-            try:
-                response.success, response.message = True, action()
-                self.get_logger().info(response.message)
-            except GpExplorerError as error:
-                response.success, response.message = False, str(error)
-                self.get_logger().error(response.message)
+            with self.answering(response):
+                response.message = action()
             return response
 
         self.create_service(Trigger, name, serve)
+
+    @contextlib.contextmanager
+    def answering(self, response: Any) -> Iterator[None]:
+        """Log a Trigger's answer, which fails if the block raises a `GpExplorerError`."""
+        try:
+            yield
+        except GpExplorerError as error:
+            response.success, response.message = False, str(error)
+            self.get_logger().error(response.message)
+        else:
+            response.success = True
+            self.get_logger().info(response.message)
 
     def say_once(self, text: str) -> None:
         """Log a fact the first time that it comes up."""

@@ -1,6 +1,5 @@
 """`magnetometer_node`: publishes one back end's valid readings on `imu/mag`."""
 
-import os
 import sys
 import time
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from std_srvs.srv import Trigger
 from gp_explorer.errors import GpExplorerError, SettingsError
 from gp_explorer.io.calibration_file import save_calibration
 from gp_explorer.io.message_values import TESLA, components, seconds
+from gp_explorer.io.share import home_folder
 from gp_explorer.nodes.base import BaseNode, Health, run_node
 from gp_explorer.nodes.messages import read_odometry, read_pose, to_stamp
 from gp_explorer.nodes.topics import RELIABLE, Inbox, best_effort
@@ -150,12 +150,8 @@ class MagnetometerNode(BaseNode):
         """Serve a Trigger that listens for a while, without holding up the diagnostics."""
 
         async def serve(_request: Any, response: Any) -> Any:
-            try:
-                response.success, response.message = True, conclude(await self._record())
-                self.get_logger().info(response.message)
-            except GpExplorerError as error:
-                response.success, response.message = False, str(error)
-                self.get_logger().error(response.message)
+            with self.answering(response):
+                response.message = conclude(await self._record())
             return response
 
         self.create_service(Trigger, name, serve, callback_group=MutuallyExclusiveCallbackGroup())
@@ -186,8 +182,8 @@ class MagnetometerNode(BaseNode):
 
     def _calibrate(self, recording: Recording) -> str:
         fit = fit_calibration(recording.fields(), recording.paired()[1])
-        folder = Path(os.environ.get("ROS_HOME", "~/.ros"), "gp_explorer", "calibrations")
-        fresh = folder / self.get_namespace().strip("/") / time.strftime("%Y-%m-%d_%H-%M-%S.yaml")
+        folder = home_folder("calibrations", self.get_namespace())
+        fresh = folder / time.strftime("%Y-%m-%d_%H-%M-%S.yaml")
         path = Path(self.settings.calibration_file or fresh).expanduser()
         save_calibration(path, fit)
         self._driver.filter.set_calibration(fit.calibration)

@@ -1,12 +1,12 @@
 """Where a running SLAM keeps its maps. Each map gets a new folder, so none is ever overwritten."""
 
 import itertools
-import os
 from datetime import datetime
 from pathlib import Path
 
 from gp_explorer.errors import GpExplorerError
 from gp_explorer.io.map_file import load_map, save_map
+from gp_explorer.io.share import home_folder
 from gp_explorer.slam.saved_map import SavedMap
 
 FILE_NAME = "map.npz"
@@ -16,8 +16,7 @@ class MapStore:
     """Writes nowhere but to `<folder>/<date-time>/map.npz`, in folders of its own making."""
 
     def __init__(self, folder: str, namespace: str) -> None:
-        home = Path(os.environ.get("ROS_HOME") or "~/.ros") / "gp_explorer" / "maps"
-        self.folder = Path(folder or home / namespace.strip("/")).expanduser().absolute()
+        self.folder = Path(folder or home_folder("maps", namespace)).expanduser().absolute()
         self.file: Path | None = None
 
     def check(self) -> None:

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from gp_explorer.errors import SettingsError
+from gp_explorer.sensors.backends.chips import CHIPS
 from gp_explorer.sensors.units import MICROTESLA_PER, axis_matrix
 from gp_explorer.settings import Settings, group, setting
-
-CHIPS = ("rm3100", "qmc5883l", "lis3mdl", "icm20948", "ak09916")
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ class SerialSettings(Settings):
 class I2cSettings(Settings):
     """A chip on an I2C bus."""
 
-    chip: str = setting("rm3100", "The chip", choices=CHIPS)
+    chip: str = setting("rm3100", "The chip", choices=tuple(CHIPS))
     bus: int = setting(1, "N of /dev/i2c-N", 0, 1023)
     address: int = setting(0, "7-bit address; 0 takes the chip's usual ones", 0, 0x77)
 

@@ -92,6 +92,6 @@ CHIPS = {
     "rm3100": RM3100,
     "qmc5883l": QMC5883L,
     "lis3mdl": LIS3MDL,
-    "ak09916": AK09916,
     "icm20948": AK09916,
+    "ak09916": AK09916,
 }
