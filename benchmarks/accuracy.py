@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import sys
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -22,6 +23,9 @@ from gp_explorer.sim.settings import FieldSettings, SimulationSettings
 from gp_explorer.slam.estimator import Slam
 from gp_explorer.slam.saved_map import SavedMap
 from gp_explorer.slam.settings import SlamSettings
+
+sys.path.append(str(Path(__file__).parents[1] / "test"))
+import checkpoints
 
 LOBBY_RUN, LOBBY = "oulu/cse_checkpoints_2011-03-27", "oulu/cse_lobby_2011-03-27"
 HALL_RUNS = [f"oulu/discus_checkpoints_2011-03-{day}" for day in (23, 24)]
@@ -57,17 +61,9 @@ def mapped(name: str, seed: int) -> tuple[SavedMap, Array]:
     return run.slam.saved_map(), run.trajectory[:, :2]
 
 
-def reference(name: str, kind: str) -> Array:
-    return np.loadtxt(RECORDINGS / f"{name}.{kind}.csv", delimiter=",", skiprows=1)
-
-
 def scatter(name: str, log: Log, poses: Array, skip: int = 0) -> float:
-    """The pooled deviation of the positions at each floor mark."""
-    times, marks = reference(name, "checkpoints")[skip:].T
-    positions = np.interp(times, log.times, to_complex(poses))
-    groups = [positions[marks == mark] for mark in np.unique(marks)]
-    squares = sum(len(group) * np.var(group) for group in groups)
-    return float(np.sqrt(squares / (len(marks) - len(groups))))
+    visits = checkpoints.read_visits(RECORDINGS / f"{name}.csv")
+    return checkpoints.scatter(log.times, poses, *visits[:, skip:])
 
 
 def aligned_distance(points: Array, others: Array) -> float:
@@ -126,7 +122,7 @@ def localisation_rows(seeds: range, map_seeds: range) -> Iterator[tuple[str, ...
 def published_rows(seeds: range) -> Iterator[tuple[str, ...]]:
     ratios = []
     for name, theirs in PUBLISHED.items():
-        truth = reference(name, "truth")[:, 1:3]
+        truth = np.loadtxt(RECORDINGS / f"{name}.truth.csv", delimiter=",", skiprows=1)[:, 1:3]
         errors = [
             aligned_distance(replay(name, seed)[1].trajectory[:, :2], truth) for seed in seeds
         ]

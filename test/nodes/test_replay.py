@@ -6,6 +6,7 @@ import sys
 
 import bag_player
 import numpy as np
+from checkpoints import read_visits, scatter
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from rosette import rosette
 from scipy.spatial import cKDTree
@@ -47,16 +48,9 @@ def replay(ros, log, rate, loops=1):
     return np.array(poses), load_map(file)
 
 
-def scatter(keys, poses, visited, marks):
-    """Pooled deviation of the positions, looked up by time or odometer, at each floor mark."""
-    positions = np.interp(visited, keys, poses[:, 0] + 1j * poses[:, 1])
-    groups = [positions[marks == mark] for mark in np.unique(marks)]
-    return np.sqrt(sum(group.var() * len(group) for group in groups) / (len(marks) - len(groups)))
-
-
 def test_a_real_recording_maps_as_well_live_as_offline(ros, recordings):
     path = recordings / "oulu" / "discus_checkpoints_2011-03-24.csv"
-    times, marks = np.loadtxt(path.with_suffix(".checkpoints.csv"), delimiter=",", skiprows=1).T[:2]
+    times, marks = read_visits(path)
     log = read_log(path)
     offline = run_log(log, SlamSettings())
     poses, live_map = replay(ros, log, rate=15)

@@ -1,5 +1,6 @@
 """One seed of the accuracy benchmark, with default settings."""
 
+import checkpoints
 import numpy as np
 import pytest
 
@@ -10,11 +11,9 @@ from gp_explorer.slam.settings import SlamSettings
 
 def scatter(path, log, poses, skip=0):
     """The pooled deviation of the positions at the floor marks, which must stay apart."""
-    visits = np.loadtxt(path.with_suffix(".checkpoints.csv"), delimiter=",", skiprows=1)[skip:]
-    positions = np.interp(visits[:, 0], log.times, poses[:, 0] + 1j * poses[:, 1])
-    marks = [positions[visits[:, 1] == mark] for mark in np.unique(visits[:, 1])]
-    assert np.std([mark.mean() for mark in marks]) > 1
-    return np.sqrt(sum(len(mark) * mark.var() for mark in marks) / (len(visits) - len(marks)))
+    arguments = log.times, poses, *checkpoints.read_visits(path)[:, skip:]
+    assert np.std([mark.mean() for mark in checkpoints.positions_by_mark(*arguments)]) > 1
+    return checkpoints.scatter(*arguments)
 
 
 @pytest.mark.parametrize(
