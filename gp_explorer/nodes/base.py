@@ -1,6 +1,7 @@
 """What every node shares: checked parameters, diagnostics, and a clean start and end."""
 
 import contextlib
+import gc
 import math
 import re
 import signal
@@ -176,6 +177,7 @@ def run_node(make_node: Callable[[], BaseNode]) -> int:
         node = make_node()
         executor = SingleThreadedExecutor()
         executor.add_node(node)
+        gc.freeze()  # a collection that walks all the imports stops every thread for tens of ms
         try:
             while not received:
                 executor.spin_once()  # the diagnostics wake it each second at the latest

@@ -7,8 +7,10 @@ from scipy.spatial import cKDTree
 
 from gp_explorer.arrays import Array
 from gp_explorer.field.map import FieldGrid, FieldMap
+from gp_explorer.geometry import from_complex, to_complex
 
 _TILE = 2.0  # m
+_AROUND = np.add.outer([-1, 0, 1], [-1j, 0, 1j])
 _TOLERANCE = 0.02  # of the length scale and of the field's deviation; a smaller change can wait
 _MODEL_TOLERANCE = 0.1  # relative, of the hyperparameters
 _INFLUENCE = 1.5  # length scales over which a reading is felt
@@ -34,9 +36,10 @@ class LiveGrid:
         mean, deviation = np.empty((len(points), 3)), np.empty(len(points))
         stale = np.ones(len(points), dtype=bool)
         if changed is not None:
-            distance, index = cKDTree(old.points).query(points)
-            radius = reach(field_map)
-            stale = distance > resolution / 2
+            # Complex numbers sort as the cells are sorted: by x, then by y.
+            before, now = to_complex(old.points), to_complex(points)
+            index = np.searchsorted(before, now).clip(max=len(before) - 1)
+            stale, radius = before[index] != now, reach(field_map)
             # The further a cell is from its nearest reading, the wider it draws on others.
             to_change = cKDTree(changed).query(points, distance_upper_bound=2 * radius)[0]
             stale |= to_change < gaps + radius
@@ -47,16 +50,14 @@ class LiveGrid:
 
     def _cells(self, field_map: FieldMap) -> tuple[Array, Array, float]:
         """The cells (n, 2), their distances (n,) from the nearest reading, and their size."""
-        tiles = np.unique(np.floor(field_map.sites / _TILE) @ [1, 1j])
-        cells = len(tiles) * (_TILE / self._resolution) ** 2
+        cells = len(_squares(field_map.sites, _TILE)) * (_TILE / self._resolution) ** 2
         resolution = self._resolution * max(math.ceil(math.sqrt(cells / self._max_cells)), 1)
-        # Squares around the visited tiles, since a bounding box could be kilometres of nothing.
+        # Blocks around the visited ones, since a bounding box could be kilometres of nothing.
         radius = max(reach(field_map), resolution)
-        side = np.arange(math.ceil((_TILE + 2 * radius) / resolution) + 2)
-        corners = (_TILE * tiles - radius * (1 + 1j)) / resolution
-        corners = np.floor(corners.real) + 1j * np.floor(corners.imag)
-        plane = np.unique(corners[:, None, None] + side[:, None] + 1j * side) * resolution
-        points = np.column_stack([plane.real, plane.imag])
+        side = math.ceil(radius / resolution)
+        blocks = np.unique(np.add.outer(_squares(field_map.sites, side * resolution), _AROUND))
+        block = np.add.outer(np.arange(side), 1j * np.arange(side))
+        points = from_complex(np.sort(np.add.outer(side * blocks, block), axis=None)) * resolution
         gaps = field_map.tree.query(points, distance_upper_bound=radius)[0]
         return points[np.isfinite(gaps)], gaps[np.isfinite(gaps)], resolution
 
@@ -80,6 +81,12 @@ class LiveGrid:
         sites[kept], values[kept] = old.sites[kept], old.values[kept]
         self._drawn = FieldMap(sites, values, old.mean_field, old.hyperparameters)
         return np.concatenate([old.sites[moved], new.sites[:count][moved], new.sites[count:]])
+
+
+def _squares(sites: Array, side: float) -> Array:
+    """The numbers, as x + iy, of the squares that hold a site."""
+    squares = to_complex(np.floor(sites / side))
+    return np.unique(squares[np.diff(squares, prepend=np.inf) != 0])  # a path lingers in each
 
 
 def _model(field_map: FieldMap) -> list[float]:

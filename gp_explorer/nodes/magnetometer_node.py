@@ -130,15 +130,18 @@ class MagnetometerNode(BaseNode):
             time.sleep(self._due - now)
 
     def _publish(self, reading: Reading) -> None:
-        message, vector = self._message, self._message.magnetic_field
-        message.header.stamp = to_stamp(max(reading.time, 0.0))
-        outputs = (self._publisher, reading.field), (self._raw_publisher, reading.uncalibrated)
-        for publisher, field in outputs:
-            if publisher is not None:
-                vector.x, vector.y, vector.z = (value / TESLA for value in field)
-                publisher.publish(message)
+        self._message.header.stamp = to_stamp(max(reading.time, 0.0))
+        self._send(self._publisher, reading.field)
+        uncalibrated = self._driver.filter.uncalibrated
+        if self._raw_publisher is not None:
+            self._send(self._raw_publisher, uncalibrated(reading.raw))
         if recording := self._recording:
-            recording.readings.append((reading.time, *reading.uncalibrated))
+            recording.readings.append((reading.time, *uncalibrated(reading.raw)))
+
+    def _send(self, publisher: Any, field: Vector) -> None:
+        vector = self._message.magnetic_field
+        vector.x, vector.y, vector.z = (value / TESLA for value in field)
+        publisher.publish(self._message)
 
     def _publish_raw_too(self) -> None:
         """A bag of calibrated readings alone could not be calibrated again."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gp_explorer.sensors.backends.base import Backend, Clock, DeviceError
@@ -15,7 +16,7 @@ _FROZEN_READINGS = 200  # no real sensor is this free of noise
 class Reading(NamedTuple):
     time: float
     field: Vector  # µT, calibrated
-    uncalibrated: Vector  # µT
+    raw: Sequence[float]  # as the back end gave it
 
 
 def make_device(settings: MagnetometerSettings) -> Backend:
@@ -82,7 +83,7 @@ class Driver:
             if (field := self.filter(raw)) is not None:
                 self._repeats = self._repeats + 1 if field == self._last_field else 0
                 self._last_field, self._last_valid = field, now
-                readings.append(Reading(time, field, self.filter.uncalibrated(raw)))
+                readings.append(Reading(time, field, raw))
         return readings
 
     def close(self) -> None:
