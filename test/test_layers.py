@@ -6,10 +6,12 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
 import gp_explorer
+from gp_explorer.io.share import share_folder
 
 PACKAGE = Path(gp_explorer.__file__).parent
 # A layer may import only earlier ones.
@@ -70,6 +72,16 @@ def test_only_the_nodes_import_ros():
         if top.startswith(ROS_PREFIXES) or top.endswith(("_msgs", "_srvs"))
     }
     assert users == {"nodes"}
+
+
+def test_package_xml_names_every_import():
+    manifest = ElementTree.parse(share_folder() / "package.xml")
+    keys = [entry.text for entry in manifest.iterfind("exec_depend")]
+    declared = {key.removeprefix("python3-").removesuffix("-pip") for key in keys}
+    files = [*MODULES.values(), *share_folder().glob("launch/*.py")]
+    used = {name.split(".")[0] for path in files for name in imports_of(path)}
+    with_rosbags = {"apsw", "backports", "compression", "lz4"}  # what rosbags itself requires
+    assert used - sys.stdlib_module_names - declared - with_rosbags == {"gp_explorer"}
 
 
 def test_everything_but_the_nodes_imports_with_rclpy_blocked():
