@@ -1,8 +1,10 @@
 """The SLAM's own factors. Each also depends on the calibration, which all of a batch share."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from gp_explorer.arrays import Array
+from gp_explorer.arrays import Array, inner
 from gp_explorer.field.kernels import Hyperparameters
 from gp_explorer.field.likelihood import DEGREES_OF_FREEDOM
 from gp_explorer.field.predictor import Predictor
@@ -12,9 +14,9 @@ from gp_explorer.slam.graph import Cauchy, Factors
 from gp_explorer.slam.motion_model import corrected_steps, turn_causes
 from gp_explorer.slam.sensor_model import Observation
 
-_FIELD_VARIABLES = cal.MEAN_FIELD.stop
-_BATCH = 256  # keeps the batched matrices in the processor's cache
-_Prediction = tuple[Array, Observation, Predictor, Array]  # with the neighbours' anomalies
+_SENSOR, _FIELD_VARIABLES = cal.SENSOR.stop, cal.MEAN_FIELD.stop
+_OWN_HEADING = -1 - _FIELD_VARIABLES  # the column of the predicted reading's heading
+_BATCH = 128  # keeps the batched matrices in the processor's cache
 
 
 def _with_shared(own: Array, shared: Array) -> Array:
@@ -48,58 +50,57 @@ class MagneticFactors(Factors):
             deviation=np.sqrt(variance * DEGREES_OF_FREEDOM / spread)[:, None],
             loss=Cauchy(np.sqrt(spread)),
         )
-        self._given = [rows[name][sets] for name in ("reading", "twist", "raw", "odometer")]
-        self._present, self._hyperparameters = present, hyperparameters
-        self._last: tuple[slice, Array, _Prediction] | None = None
+        # A row is in many sets, and is placed in the map once for all of them.
+        used, first, local = np.unique(sets, return_index=True, return_inverse=True)
+        self._sets, self._where = local.reshape(sets.shape), np.divmod(first, sets.shape[1])
+        self._given = [rows[name][used] for name in ("reading", "twist", "raw")]
+        self._travel, self._present = rows["odometer"][sets], present
+        self._hyperparameters = hyperparameters
 
     def residuals(self, values: Array) -> Array:
-        return np.concatenate([self._predict(values, batch)[0] for batch in self._batches()])
+        seen = self._observe(values)
+        errors = np.concatenate([errors for *_, errors in self._predictions(seen, values)])
+        return rotate(errors, -values[:, _OWN_HEADING])
 
     def linearize(self, values: Array) -> tuple[Array, Array]:
-        parts = [self._linearize(values, batch) for batch in self._batches()]
-        residuals, jacobians = map(np.concatenate, zip(*parts, strict=True))
+        seen = self._observe(values)
+        site_table, value_table = seen.by_calibration()
+        residuals, jacobians = (
+            np.empty((len(values), 3)),
+            np.empty((len(values), 3, values.shape[1])),
+        )
+        for batch, predictor, known, errors in self._predictions(seen, values):
+            sets, contrast, count = self._sets[batch], predictor.contrast, len(errors)
+            by_site = -predictor.site_jacobian(known)
+            by_pose = seen.error_by_poses(sets, by_site, contrast).reshape(count, 3, -1)
+            by_sensor = by_site.reshape(count, 3, -1) @ site_table[sets].reshape(count, -1, _SENSOR)
+            through_values = contrast[:, None] @ value_table[sets].reshape(count, -1, 3 * _SENSOR)
+            by_sensor += through_values.reshape(by_sensor.shape)
+            by_mean = -contrast.sum(axis=1)[:, None, None] * np.eye(3)
+            back = rotate(np.eye(3), -values[batch, _OWN_HEADING, None]).swapaxes(1, 2)
+            jacobians[batch] = back @ np.concatenate([by_pose, by_sensor, by_mean], axis=-1)
+            residuals[batch] = inner(back, errors[:, None])
+        jacobians[:, :2, _OWN_HEADING] += residuals[:, 1::-1] * [1, -1]
         return residuals, jacobians
 
-    def _batches(self) -> list[slice]:
-        return [slice(start, start + _BATCH) for start in range(0, len(self.indices), _BATCH)]
+    def _observe(self, values: Array) -> Observation:
+        factor, member = self._where
+        poses = values[factor[:, None], 3 * member[:, None] + np.arange(3)]
+        readings, twists, raw = self._given
+        return Observation(poses, readings, twists, raw, values[0, -_FIELD_VARIABLES:])
 
-    def _predict(self, values: Array, batch: slice) -> _Prediction:
-        # The optimiser linearises where it has just taken the cost.
-        if self._last and self._last[0] == batch and np.array_equal(self._last[1], values[batch]):
-            return self._last[2]
-        calibration = values[0, -_FIELD_VARIABLES:]
-        readings, twists, raw, travel = (given[batch] for given in self._given)
-        poses = values[batch, :-_FIELD_VARIABLES].reshape(readings.shape)
-        seen = Observation(poses, readings, twists, raw, calibration)
-        predictor = Predictor(self._hyperparameters, seen.sites, travel, self._present[batch])
-        anomalies = seen.values - calibration[cal.MEAN_FIELD]
-        known = anomalies[:, :-1]
-        predictor.solve(known)
-        residuals = rotate(anomalies[:, -1] - predictor.mean(known), -poses[:, -1, 2])
-        prediction = residuals, seen, predictor, known
-        self._last = batch, values[batch].copy(), prediction
-        return prediction
-
-    def _linearize(self, values: Array, batch: slice) -> tuple[Array, Array]:
-        residuals, seen, predictor, known = self._predict(values, batch)
-        by_site = -predictor.site_jacobian(known)  # (m, 3, k + 1, 2)
-        along_site = to_complex(by_site).conj()  # the real part of a product is then a dot product
-        contrast = predictor.contrast
-        by_pose = seen.error_by_poses(by_site, contrast)
-
-        site, horizontal, vertical = seen.by_calibration()
-        summed = [(contrast[:, None] @ part)[:, 0] for part in (horizontal, vertical)]
-        by_sensor = (along_site @ site).real + from_complex(*summed).swapaxes(1, 2)
-        by_mean = -contrast.sum(axis=1)[:, None, None] * np.eye(3)
-        parts = [by_pose.reshape(len(known), 3, -1), by_sensor, by_mean]
-        jacobians = np.concatenate(parts, axis=-1)
-
-        heading = -1 - _FIELD_VARIABLES  # the predicted reading's
-        back = seen.facing[:, -1:].conj()
-        plane = back * (jacobians[:, 0] + 1j * jacobians[:, 1])
-        plane[:, heading] -= 1j * to_complex(residuals)
-        jacobians[:, 0], jacobians[:, 1] = plane.real, plane.imag
-        return residuals, jacobians
+    def _predictions(
+        self, seen: Observation, values: Array
+    ) -> Iterator[tuple[slice, Predictor, Array, Array]]:
+        """For each batch: its predictor, the neighbours' anomalies, and the errors in the map."""
+        anomalies = seen.values - values[0, -_FIELD_VARIABLES:][cal.MEAN_FIELD]
+        for start in range(0, len(values), _BATCH):
+            batch = slice(start, start + _BATCH)
+            sets, travel, present = self._sets[batch], self._travel[batch], self._present[batch]
+            predictor = Predictor(self._hyperparameters, seen.sites.take(sets, 0), travel, present)
+            known = anomalies.take(sets[:, :-1], 0)
+            predictor.solve(known)
+            yield batch, predictor, known, anomalies[sets[:, -1]] - predictor.mean(known)
 
 
 class OdometryFactors(Factors):

@@ -12,12 +12,13 @@ from gp_explorer.slam.neighbours import link_limit
 from gp_explorer.slam.recognition import Match, Recogniser, wander
 from gp_explorer.slam.settings import SlamSettings
 from gp_explorer.slam.smoother import Smoother
-from gp_explorer.slam.track import Track, relative_deviation
+from gp_explorer.slam.track import Closure, Track, relative_deviation
 
 # In anchors:
 _SHORTEST_STRETCH, _STRETCH, _LONGEST_STRETCH = 6, 20, 48
 # In rows:
-_LONGEST_SPAN = 600  # that one closure may move; the next full refinement moves the rest
+# A closure moves more of them the further it shifts; the next full refinement moves the rest.
+_SHORTEST_SPAN, _SPAN_FOR_A_METRE, _LONGEST_SPAN = 160, 240, 600
 _PROBATION = 200  # for which a closure may be undone, or a gap may hide a jump
 # In metres:
 _SEARCH_RADIUS = 15.0
@@ -66,7 +67,7 @@ class LoopCloser:
                 self._close(Recogniser(track, stretch, unlinked).search(), stretch[0], -np.inf)
         elif self._close(recogniser.search(), stretch[0], -np.inf if len(unlinked) else fit[-1]):
             track.confirmed = len(track.rows)
-        elif misfit and not self._undo_closure() and track.frozen and fit.min() < _LOST:
+        elif misfit and not self._undo_closure(-fit.min()) and track.frozen and fit.min() < _LOST:
             self._lose(stretch[-1 - fit.argmin()])
 
     def _stretch(self, start: int, length: int) -> Array:
@@ -99,7 +100,8 @@ class LoopCloser:
         if match is None or match.evidence < needed or match.lead < _LOOP_LEAD:
             return False
         track = self._track
-        oldest = min(max(track.frozen, len(track.rows) - _LONGEST_SPAN), first)
+        span = min(_SHORTEST_SPAN + int(_SPAN_FOR_A_METRE * match.shift), _LONGEST_SPAN)
+        oldest = min(max(track.frozen, len(track.rows) - span), first)
         deviation = relative_deviation(track.rows, match.partner, np.arange(oldest, match.row + 1))
         sever = first - _STRETCH
         if relative_deviation(track.rows, match.row, np.array([match.partner]))[0] < self._limit:
@@ -110,32 +112,39 @@ class LoopCloser:
         sure = np.flatnonzero(deviation < deviation[-1] / 3)
         start = oldest + int(sure[-1]) if len(sure) else match.partner
         start = max(min(start, sever - _STRETCH), oldest)
-        if not self._adopt_if_likelier(start, max(start, sever), match):
-            return False
-        track.closure = (start, max(start, first - _STRETCH))
-        return True
+        gain = self._adopt_if_likelier(start, max(start, sever), match)
+        if gain >= _GAIN:
+            track.closure = Closure(start, max(start, first - _STRETCH), gain)
+        return gain >= _GAIN
 
-    def _undo_closure(self) -> bool:
-        track = self._track
-        if track.closure is None or len(track.rows) - track.closure[1] > _PROBATION:
+    def _undo_closure(self, misfit: float) -> bool:
+        """Try the path without the last closure, once the misfits since outweigh what it gained."""
+        track, closure = self._track, self._track.closure
+        if closure is None or len(track.rows) - closure.sever > _PROBATION:
             return False
-        undone = self._adopt_if_likelier(*track.closure, None)
-        if undone:
-            track.closure = None
-        return undone
+        margin = closure.margin - misfit
+        if margin < 0:
+            margin = -self._adopt_if_likelier(closure.start, closure.sever, None)
+            if margin <= -_GAIN:
+                track.closure = None
+                return True
+        track.closure = closure._replace(margin=margin)
+        return False
 
-    def _adopt_if_likelier(self, start: int, sever: int, match: Match | None) -> bool:
-        """Solve again without the links from row `sever` on, and keep the likelier result."""
+    def _adopt_if_likelier(self, start: int, sever: int, match: Match | None) -> float:
+        """Solve again without the links from row `sever` on, and keep the likelier result.
+
+        Returns how much likelier the new one is, in nats.
+        """
         margin = _SEARCH_RADIUS if match is None else match.shift + 1
         present, other = (
             Smoother(self._track, start, self._settings, self._rng, margin=margin) for _ in range(2)
         )
         present.solve()
         self._settle(other, sever, match)
-        if present.cost() - other.cost() < _GAIN:
-            return False
-        self._commit(other, start)
-        return True
+        gain = present.cost() - other.cost()
+        self._commit(other if gain >= _GAIN else present, start)
+        return gain
 
     def _find_unplaced(self, start: int) -> None:
         if self._find(start, _LONGEST_STRETCH):

@@ -54,7 +54,12 @@ def choose_neighbours(rows: Array, targets: Array, count: int, limit: float) -> 
         )[1]
         near = known[np.minimum(found, len(known) - 1)]
         usable = (found < len(known)) & (near < own[:, None] - PREDECESSORS)
-        usable &= may_link(rows, own[:, None], near, limit)
+        # The nearest usually suffice, so the rest are tested only where they do not.
+        nearest = usable.cumsum(axis=1) <= wanted
+        for tested in (nearest, ~nearest):
+            target, rank = np.nonzero(usable & tested)
+            usable[target, rank] = may_link(rows, own[target], near[target, rank], limit)
+            usable &= nearest | ((usable & nearest).sum(axis=1, keepdims=True) < wanted)
         first = np.argsort(~usable, axis=1, kind="stable")[:, :wanted]
         sets[block, :wanted] = np.take_along_axis(near, first, axis=1)
         present[block, :wanted] = np.take_along_axis(usable, first, axis=1)

@@ -64,7 +64,8 @@ class _Prediction:
 
     def by_poses(self) -> Array:
         by_site = -self._predictor.site_jacobian(self._known)
-        return self._seen.error_by_poses(by_site, self.innovation.contrast).reshape(3, -1)
+        jacobian = self._seen.error_by_poses(slice(None), by_site, self.innovation.contrast)
+        return jacobian.reshape(3, -1)
 
     def by_bias(self) -> Array:
         contrast = self.innovation.contrast

@@ -47,21 +47,21 @@ class Observation:
         self.sites = from_complex(to_complex(poses) + self.arm)  # (..., 2), m
         self.values = from_complex(self._horizontal, vertical)  # (..., 3), µT
 
-    def error_by_poses(self, by_site: Array, contrast: Array) -> Array:
-        """The derivative (..., 3, k + 1, 3) of a prediction's error by the poses of its set.
+    def error_by_poses(self, sets: Array | slice, by_site: Array, contrast: Array) -> Array:
+        """The derivative (..., 3, k + 1, 3) of predictions' errors by the poses of their `sets`.
 
-        It takes the error's derivatives by the sites (..., 3, k + 1, 2) and values (..., k + 1).
+        It takes the errors' derivatives by the sites (..., 3, k + 1, 2) and values (..., k + 1).
         """
         jacobian = np.empty((*by_site.shape[:-1], 3))
-        arm, turned = self.arm[..., None, :], contrast * self._horizontal
+        arm, turned = self.arm[sets][..., None, :], contrast * self._horizontal[sets]
         jacobian[..., :2] = by_site
         jacobian[..., 2] = by_site[..., 1] * arm.real - by_site[..., 0] * arm.imag
         jacobian[..., 0, :, 2] -= turned.imag
         jacobian[..., 1, :, 2] += turned.real
         return jacobian
 
-    def by_calibration(self) -> tuple[Array, Array, Array]:
-        """Derivatives (..., 10) of the site, the horizontal and the vertical value."""
+    def by_calibration(self) -> tuple[Array, Array]:
+        """Derivatives of the sites (..., 2, 10) and of the values (..., 3, 10)."""
         shape = (*self.facing.shape, LATENCY + 1)
         site, horizontal = np.zeros(shape, complex), np.zeros(shape, complex)
         vertical = np.zeros(shape)
@@ -73,4 +73,5 @@ class Observation:
         site[..., LEVER_ARM] = (self._raw * self.facing)[..., None] * axes
         site[..., LATENCY] = -self.facing * to_complex(self._twists)
         horizontal[..., LATENCY] = -1j * self._horizontal * self._twists[..., 2]
-        return site, horizontal, vertical
+        values = horizontal.real, horizontal.imag, vertical
+        return np.stack([site.real, site.imag], axis=-2), np.stack(values, axis=-2)

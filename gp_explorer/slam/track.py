@@ -3,6 +3,7 @@
 import copy
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,6 +51,14 @@ FIX = np.dtype(
 )
 
 
+class Closure(NamedTuple):
+    """What it takes to undo the closing of a loop."""
+
+    start: int  # the row where the path began to bend
+    sever: int  # and to link
+    margin: float  # nats of misfit that it can still bear
+
+
 class Table:
     """A structured array that grows at a constant cost a row."""
 
@@ -88,7 +97,7 @@ class Track:
     frozen: int = 0
     confirmed: int = 0  # rows there were when the newest last agreed well with the map
     gap: int | None = None  # the row before which motion was lost, until the place is confirmed
-    closure: tuple[int, int] | None = None  # where the last loop began to bend, and to link
+    closure: Closure | None = None  # the last loop that was closed
     keyframe_table: Table = field(default_factory=lambda: Table(np.zeros(0, ROW)))
     fix_table: Table = field(default_factory=lambda: Table(np.zeros(0, FIX)))
 

@@ -53,14 +53,16 @@ class Factors(ABC):
         squared = self.squared_errors(state)
         return (squared if self.loss is None else self.loss(squared)[0]) / 2
 
-    def weighted(self, state: Array) -> tuple[Array, Array]:
-        """The residuals (m, r) and Jacobians (m, r, c), whitened and weighted by the loss."""
+    def weighted(self, state: Array) -> tuple[Array, Array, float]:
+        """Residuals (m, r) and Jacobians (m, r, c), whitened and weighted, and the total cost."""
         residuals, jacobians = self.linearize(state[self.indices])
         residuals, jacobians = self._whiten(residuals[..., None])[..., 0], self._whiten(jacobians)
+        squared = np.einsum("mr,mr->m", residuals, residuals)
         if self.loss is None:
-            return residuals, jacobians
-        root_weight = np.sqrt(self.loss(np.einsum("mr,mr->m", residuals, residuals))[1])
-        return residuals * root_weight[:, None], jacobians * root_weight[:, None, None]
+            return residuals, jacobians, squared.sum() / 2
+        losses, weights = self.loss(squared)
+        root = np.sqrt(weights)[:, None]
+        return residuals * root, jacobians * root[..., None], losses.sum() / 2
 
     def _whiten(self, columns: Array) -> Array:
         if self._root is not None:

@@ -48,6 +48,7 @@ class FactorGraph:
         self._names: list[tuple[int, str, tuple[int, ...]]] = []  # first index, name, shape
         self._elimination: Elimination | None = None
         self._solved: Linearized | None = None  # the last one factorised, until the graph changes
+        self._ahead: tuple[Array, list[tuple[Array, Array, float]]] | None = None
 
     def add_variables(
         self,
@@ -104,8 +105,9 @@ class FactorGraph:
         graph is fully constrained, where priors ensure it.
         """
         start, self._solved = self.state, None
-        cost = initial_cost = self.cost()
+        cost = initial_cost = self._look_ahead(start)
         if not np.isfinite(cost):
+            self._ahead = None
             raise GpExplorerError("the graph's cost is not finite at its initial state")
         one_step = all(batch.linear and batch.loss is None for batch in self._batches())
         iterations, converged, doubtful = 0, bool(self._fixed.all()), False
@@ -118,14 +120,15 @@ class FactorGraph:
                 if doubtful and iterations == _DOUBTFUL_STEPS:
                     break
                 damping = _FIRST_DAMPING if doubtful else LEAST_DAMPING
-            previous = cost
+            previous, is_last = cost, one_step or iterations + 1 == max_iterations
+            worthwhile = np.inf if is_last else tolerance * cost
             if self._solved and (step := system.step_from(self._solved)) is not None:
-                cost = self._advance(step, cost)[1]
+                cost = self._advance(system, step, cost, worthwhile)[1]
             while cost == previous and damping <= _MOST_DAMPING:
                 self._solved = system  # frees the last factorisation before the next is made
                 step = system.step(damping, polish=one_step)
                 # Shortening a step costs far less than factorising again with more damping.
-                fraction, cost = self._advance(step, cost)
+                fraction, cost = self._advance(system, step, cost, worthwhile)
                 if fraction == 1:
                     damping = max(damping / 10, LEAST_DAMPING)
                 if fraction or -system.gradient @ step / 2 <= tolerance * cost + _NO_COST:
@@ -133,6 +136,7 @@ class FactorGraph:
                 damping = max(damping * 100, _FIRST_DAMPING)
             iterations += 1
             converged = one_step or previous - cost <= tolerance * previous + _NO_COST
+        self._ahead = None
         if doubtful and (column := self._linearized().free_column()) is not None:
             self.state, self._solved = start, None
             raise self._unconstrained(column)
@@ -180,12 +184,21 @@ class FactorGraph:
         free = ~self._fixed
         return np.where(free, np.cumsum(free) - 1, free.sum())
 
+    def _look_ahead(self, state: Array) -> float:
+        """The cost at a state, by way of the Jacobians that a step from there will need."""
+        self._ahead = state, [batch.weighted(state) for batch in self._batches()]
+        return float(sum(cost for *_, cost in self._ahead[1]))
+
     def _linearized(self) -> Linearized:
         column_of, size = self._columns(), int((~self._fixed).sum())
-        batches = self._batches()
+        batches, ahead, self._ahead = self._batches(), self._ahead, None
+        if ahead and ahead[0] is self.state:
+            weighted = ahead[1]
+        else:
+            weighted = [batch.weighted(self.state) for batch in batches]
         if not batches:
             raise UnconstrainedError("the factor graph is not constrained: it has no factors")
-        residuals, blocks = zip(*(batch.weighted(self.state) for batch in batches), strict=True)
+        residuals, blocks, _ = zip(*weighted, strict=True)
         columns = [column_of[batch.indices] for batch in batches]
         heights = [part.shape[1] for part in residuals]
         plan = self._elimination
@@ -204,14 +217,20 @@ class FactorGraph:
         jacobian = sparse.csr_matrix((_joined(blocks), _joined(rows), starts), shape)
         return Linearized(plan, _joined(residuals), jacobian, ~self._fixed)
 
-    def _advance(self, step: Array, cost: float) -> tuple[float, float]:
-        """Take the longest part of a step that lowers the cost. Returns the part and the cost."""
+    def _advance(
+        self, system: Linearized, step: Array, cost: float, worthwhile: float
+    ) -> tuple[float, float]:
+        """Take the longest part of a step that lowers the cost. Returns the part and the cost.
+
+        Another step will follow one that gains more than is `worthwhile`.
+        """
+        goes_on = -system.gradient @ step / 2 > worthwhile
         for fraction in (1.0, 0.5, 0.2):
             trial = self.state.copy()
             trial[~self._fixed] += fraction * step
             turned = self._angular & ~self._fixed
             trial[turned] = wrap_angle(trial[turned])
-            trial_cost = self.cost(trial)
+            trial_cost = self._look_ahead(trial) if goes_on and fraction == 1 else self.cost(trial)
             if trial_cost < cost:
                 self.state = trial
                 return fraction, trial_cost
