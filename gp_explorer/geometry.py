@@ -80,7 +80,8 @@ def between(a_T_b: Array, a_T_c: Array) -> Array:
 
 def inverse(a_T_b: Array) -> Array:
     """The pose `b_T_a`."""
-    return between(a_T_b, np.zeros(3))
+    origin, heading = split(a_T_b)
+    return from_complex(-origin * phasor(-heading), wrap_angle(-heading))
 
 
 def mean_pose(poses: Array, weights: Array) -> Array:

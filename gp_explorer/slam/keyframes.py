@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,11 @@ _LONGEST_STEP = 0.5  # s; a longer wait between two poses was a stop
 _FASTEST_TWIST = 2.0  # m/s and rad/s; bursts of stamps imply far more
 _MOST_SAMPLES = 2000
 
-_POSE, _CLOCK, _ODOMETER, _READING, _WEIGHT = slice(0, 3), 3, 4, slice(5, 8), 8
+# A sample is a pose, the clock, the odometer, a reading and a weight.
+_POSE, _CLOCK, _READING, _WEIGHT = slice(0, 3), 3, slice(5, 8), 8
 
 
-@dataclass(frozen=True)
-class Keyframe:
+class Keyframe(NamedTuple):
     """The mean of its samples."""
 
     clock: float  # s spent moving
@@ -84,9 +84,9 @@ class KeyframeGate:
         valid = [sample for sample in samples if math.isfinite(sum(sample[_READING]))]
         table = np.array(valid or samples)
         mean = table[:, _WEIGHT].dot(table) / sum(table[:, _WEIGHT].tolist())
-        mean[2] = wrap_angle(mean[2])
-        reading = mean[_READING] if valid else None
-        return Keyframe(mean[_CLOCK], mean[_ODOMETER], mean[_POSE], twist, reading)
+        x, y, heading, clock, odometer = mean.tolist()[: _READING.start]
+        odometry = np.array((x, y, wrap_angle(heading)))
+        return Keyframe(clock, odometer, odometry, twist, mean[_READING] if valid else None)
 
 
 def _separation(pose: Sequence[float], other: Sequence[float]) -> tuple[float, float]:

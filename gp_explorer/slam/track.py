@@ -121,6 +121,17 @@ class Track:
         """An independent copy."""
         return copy.deepcopy(replace(self, keyframe_table=Table(self.rows)))
 
+    def adopt(self, start: int, refined: "Track") -> None:
+        """Take over a refined copy of the rows from `start` on, which may lack the newest."""
+        stop = start + len(refined.rows)
+        self.rows[start:stop] = refined.rows
+        self.rows["placed"][stop:] = refined.rows["placed"][-1]
+        self.calibration, self.calibration_errors = refined.calibration, refined.calibration_errors
+        self.hyperparameters, self.closure = refined.hyperparameters, refined.closure
+        self.confirmed = refined.confirmed
+        if self.gap is None or self.gap < stop:
+            self.gap = refined.gap
+
     def observe(self, index: Array | slice = slice(None)) -> Observation:
         """Where some rows' readings were taken, and their values in the map's axes."""
         poses, readings, twists, raw = (
