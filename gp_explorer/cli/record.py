@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     try:
         from gp_explorer.io import bag_writer
-    except ModuleNotFoundError as error:
+    except ImportError as error:
         raise GpExplorerError(
             f"writing a bag needs rosbags: pip install rosbags ({error})"
         ) from None

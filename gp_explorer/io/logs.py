@@ -107,7 +107,7 @@ def _naming(path: Path) -> Iterator[None]:
         raise GpExplorerError(f"{path}: {error}") from error
     except OSError as error:
         raise GpExplorerError(f"cannot read {path}: {error.strerror or error}") from error
-    except ModuleNotFoundError as error:
+    except ImportError as error:
         raise GpExplorerError(
             f"reading a bag needs rosbags: pip install rosbags ({error})"
         ) from None

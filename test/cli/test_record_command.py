@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -33,3 +36,16 @@ def test_nothing_is_overwritten(tmp_path, capsys):
     assert main(["record", "--out", str(tmp_path)]) == 1
     assert "exists already" in capsys.readouterr().err
     assert [file.read_text() for file in tmp_path.iterdir()] == ["an earlier bag"]
+
+
+@pytest.mark.parametrize("command", ["record --out new", "slam old.mcap --out map"])
+def test_an_unusable_rosbags_is_named(tmp_path, command):
+    program = (
+        "import os, sys, types; from gp_explorer.cli.main import main; os.chdir(sys.argv[1]);"
+        "sys.modules['rosbags'] = types.ModuleType('rosbags'); sys.exit(main(sys.argv[2:]))"
+    )
+    words = [sys.executable, "-c", program, tmp_path, *command.split()]
+    result = subprocess.run(words, capture_output=True, text=True, check=False)
+    assert result.returncode == 1
+    assert "pip install rosbags" in result.stderr
+    assert "Traceback" not in result.stderr
