@@ -161,7 +161,8 @@ class ExplorerNode(BaseNode):
         if self._missing and status == "waiting for a pose":
             status = f"waiting for {self._missing}"
         is_new, now = status != self._last_status, time.monotonic()
-        if is_new and not status.startswith("exploring goal"):
+        is_next_goal = all(s.startswith("exploring goal") for s in (status, self._last_status))
+        if is_new and not is_next_goal:
             self.get_logger().info(status)
         if is_new or now - self._status_time >= _HEARTBEAT:
             self._status.publish(String(data=status))

@@ -95,6 +95,7 @@ def test_the_node_and_the_library_choose_the_same_goal(ros, belief, policy):
     assert read_pose(bench.goals[0].pose) == pytest.approx(expected.pose, abs=1e-9)
     assert bounds[0].data == pytest.approx(expected.bound)
     assert progress[-1].data == pytest.approx(mission.progress.fraction)
+    bench.wait_for(lambda: "exploring goal" in bench.node.output, "the start in the log")
 
 
 def test_it_waits_for_a_boundary_and_a_request_and_stops_when_it_should(ros, belief):
