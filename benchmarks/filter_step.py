@@ -26,17 +26,25 @@ DEFAULT_PARTICLES = SlamSettings().particles
 CALIBRATED = SimulationSettings(
     sensor=SensorSettings(hard_iron=(0, 0, 0)), odometry=OdometrySettings(0, 1)
 )
-# What the baseline is told about that robot. By default the SLAM has to learn it.
+# What the baseline is told about that robot and its field. By default the SLAM has to learn it.
 INFORMED = {
     **{f"sensor.{parameter.name}": 0.0 for parameter in parameters(SlamSensorSettings)},
     **{"odometry.drift": 0.0, "odometry.turn_scale": 0.0, "odometry.across": 1e-3},
     "odometry.along": CALIBRATED.odometry.distance_noise,
     "odometry.heading": CALIBRATED.odometry.heading_noise,
     "odometry.turn": CALIBRATED.odometry.turn_noise,
+    **{"field.learn": False, "field.kernel": "squared_exponential", "field.evenness": 1e6},
+    "field.deviation": CALIBRATED.field.deviation,
+    "field.length_scale": CALIBRATED.field.length_scale,
+    "field.noise": CALIBRATED.sensor.noise,
 }
 SIDE, DISTANCE, SEEDS = 12.0, 150.0, (11, 12, 13)
 # Particles, seeds, and the baseline's frequency cutoffs and reading noises (µT).
-COMPARISONS = [(DEFAULT_PARTICLES, SEEDS, [(3.0, 1.0), (4.3, 1.0)]), (512, SEEDS[:1], [(4.3, 1.0)])]
+COMPARISONS = [
+    (DEFAULT_PARTICLES, SEEDS, [(3.0, 1.0), (4.3, 1.0)]),
+    (128, SEEDS, [(4.3, 1.0)]),
+    (512, SEEDS[:1], [(4.3, 1.0)]),
+]
 
 
 class Drive:
@@ -78,32 +86,35 @@ def baseline(log: Log, rows: list[int], count: int, cutoff: float, noise: float)
 def comparison(
     particles: int, seeds: tuple[int, ...], baselines: list[tuple[float, float]]
 ) -> Iterator[tuple[str, ...]]:
-    runs = []
-    for seed in seeds:
-        log, truth = wander(SIDE, DISTANCE, seed, CALIBRATED)
-        drive = Drive(log, Slam(SlamSettings(particles=particles), np.random.default_rng(seed)))
-        total = timed(lambda drive=drive: drive.until(len(drive.log.times)))[0]
-        runs.append((drive, truth[drive.rows], total / len(drive.rows)))
-    step = np.mean([np.mean(drive.seconds) for drive, _, _ in runs])
+    logs, truths = zip(*(wander(SIDE, DISTANCE, seed, CALIBRATED) for seed in seeds), strict=True)
+
+    def drives(given: dict) -> tuple[list[Drive], float, float]:
+        """The finished drives, and the seconds a keyframe without and with the graph."""
+        settings = build_settings(SlamSettings, {**given, "particles": particles})
+        slams = (Slam(settings, np.random.default_rng(seed)) for seed in seeds)
+        runs = list(map(Drive, logs, slams))
+        total = timed(lambda: [drive.until(len(drive.log.times)) for drive in runs])[0]
+        steps = np.concatenate([drive.seconds for drive in runs])
+        return runs, steps.mean(), total / len(steps)
+
+    told, step, with_graph = drives(INFORMED)
+    learning, learning_step, _ = drives({})
 
     def line(name: str, seconds: float | None, paths: list) -> tuple[str, ...]:
         errors = [
-            align_path(np.array(path), run[1])[1] for path, run in zip(paths, runs, strict=True)
+            align_path(np.array(path), truth[drive.rows])[1]
+            for path, truth, drive in zip(paths, truths, told, strict=True)
         ]
         timing = (f"{1000 * seconds:.2f}", f"{seconds / step:.1f}") if seconds else ("", "")
         return name, *timing, ", ".join(f"{error:.3f}" for error in errors)
 
-    online = [drive.poses for drive, _, _ in runs]
-    yield line("gp_explorer, the filter step", step, online)
-    yield line("gp_explorer, with its share of the graph", np.mean([r[2] for r in runs]), online)
-    informed = build_settings(SlamSettings, {**INFORMED, "particles": particles})
-    told = [run_log(drive.log, informed).online[drive.rows] for drive, _, _ in runs]
-    yield line("gp_explorer, told the calibration and odometry noise too", None, told)
-    yield line("Odometry", None, [drive.log.odometry[drive.rows] for drive, _, _ in runs])
+    online = [drive.poses for drive in told]
+    yield line("gp_explorer, told what the baseline is told", step, online)
+    yield line("The same, with its share of the graph", with_graph, online)
+    yield line("gp_explorer, default settings", learning_step, [drive.poses for drive in learning])
+    yield line("Odometry", None, [drive.log.odometry[drive.rows] for drive in told])
     for cutoff, noise in baselines:
-        results = [
-            baseline(drive.log, drive.rows, particles, cutoff, noise) for drive, _, _ in runs
-        ]
+        results = [baseline(drive.log, drive.rows, particles, cutoff, noise) for drive in told]
         sizes, seconds, paths = zip(*results, strict=True)
         share = 1 - np.exp(-(cutoff**2) / 4)
         name = f"Reduced rank, {sizes[0]} functions ({share:.0%} of the variance), noise {noise} µT"

@@ -23,6 +23,7 @@ _PROBATION = 200  # for which a closure may be undone, or a gap may hide a jump
 # In metres:
 _SEARCH_RADIUS = 15.0
 _SMALL_SHIFT = 0.2  # the optimiser needs no help with this
+_FAR_SHIFT = 0.5
 # In nats:
 _LOOP_EVIDENCE, _LOOP_LEAD = 8.0, 4.0
 _PLACE_EVIDENCE, _PLACE_LEAD = 15.0, 8.0
@@ -96,8 +97,11 @@ class LoopCloser:
 
     def _close(self, match: Match | None, first: int, present_fit: float) -> bool:
         """Bend the path to a match of the stretch that begins at row `first`, if it holds up."""
-        needed = max(_LOOP_EVIDENCE, present_fit + _GAIN)
-        if match is None or match.evidence < needed or match.lead < _LOOP_LEAD:
+        if match is None or match.lead < _LOOP_LEAD:
+            return False
+        # Bending the path has its own cost, which weak evidence for a far place never repays.
+        needed = _LOOP_EVIDENCE * np.clip(match.shift / _FAR_SHIFT, 1, 2)
+        if match.evidence < max(needed, present_fit + _GAIN):
             return False
         track = self._track
         span = min(_SHORTEST_SPAN + int(_SPAN_FOR_A_METRE * match.shift), _LONGEST_SPAN)
@@ -122,12 +126,13 @@ class LoopCloser:
         track, closure = self._track, self._track.closure
         if closure is None or len(track.rows) - closure.sever > _PROBATION:
             return False
-        margin = closure.margin - misfit
+        margin = closure.margin - misfit / 2  # successive stretches overlap by half
         if margin < 0:
-            margin = -self._adopt_if_likelier(closure.start, closure.sever, None)
-            if margin <= -_GAIN:
+            gain = self._adopt_if_likelier(closure.start, closure.sever, None)
+            if gain >= _GAIN:
                 track.closure = None
                 return True
+            margin = 2 * (_GAIN - gain)  # these misfits had another cause, and so may the next
         track.closure = closure._replace(margin=margin)
         return False
 

@@ -142,7 +142,7 @@ class Track:
     def anchors_near(self, low: Array, high: Array, stop: int) -> Array:
         """The indices below `stop` of the anchors inside a box."""
         rows = self.rows[:stop]
-        x = rows["pose"][:, 0]
+        x = rows["pose"][:, 0].copy()  # the rows are wide, so reading them costs the most
         inside = np.flatnonzero((x >= low[0]) & (x <= high[0]))
         y = rows["pose"][inside, 1]
         return inside[(y >= low[1]) & (y <= high[1]) & rows["anchor"][inside]]

@@ -56,18 +56,18 @@ class Factors(ABC):
     def weighted(self, state: Array) -> tuple[Array, Array, float]:
         """Residuals (m, r) and Jacobians (m, r, c), whitened and weighted, and the total cost."""
         residuals, jacobians = self.linearize(state[self.indices])
-        residuals, jacobians = self._whiten(residuals[..., None])[..., 0], self._whiten(jacobians)
+        residuals = self._whiten(residuals[..., None])[..., 0]
         squared = np.einsum("mr,mr->m", residuals, residuals)
         if self.loss is None:
-            return residuals, jacobians, squared.sum() / 2
+            return residuals, self._whiten(jacobians), squared.sum() / 2
         losses, weights = self.loss(squared)
         root = np.sqrt(weights)[:, None]
-        return residuals * root, jacobians * root[..., None], losses.sum() / 2
+        return residuals * root, self._whiten(jacobians, root[..., None]), losses.sum() / 2
 
-    def _whiten(self, columns: Array) -> Array:
+    def _whiten(self, columns: Array, weight: Array | float = 1.0) -> Array:
         if self._root is not None:
-            return self._root @ columns
-        return columns if self._scale is None else columns * self._scale[..., None]
+            return (self._root * weight) @ columns
+        return columns * (weight if self._scale is None else self._scale[..., None] * weight)
 
 
 def _inverse_deviation(deviation: ArrayLike) -> Array:

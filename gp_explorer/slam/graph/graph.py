@@ -214,7 +214,9 @@ class FactorGraph:
         ]
         starts = _joined([np.zeros(1, int), *(np.full(len(r), r.shape[1]) for r in rows)]).cumsum()
         shape = len(starts) - 1, len(self.state)
-        jacobian = sparse.csr_matrix((_joined(blocks), _joined(rows), starts), shape)
+        entries = _joined(blocks)
+        del ahead, weighted, blocks  # a large graph cannot spare a second copy of J
+        jacobian = sparse.csr_matrix((entries, _joined(rows), starts), shape)
         return Linearized(plan, _joined(residuals), jacobian, ~self._fixed)
 
     def _advance(

@@ -13,6 +13,7 @@ LEAST_DAMPING = 1e-14  # keeps rounding from making a singular system indefinite
 _FLAT = 1e-19  # the relative curvature below which a direction counts as free
 _UNGAINED = 1e-3  # the part of its gain that an inexact step may leave
 _FEWEST_SOLVES = 8  # a factorisation that is worth fewer is better made afresh
+_CHUNK = 1 << 20  # entries of J at a time, which bounds the memory
 
 
 class Linearized:
@@ -24,7 +25,13 @@ class Linearized:
         self._plan, self.jacobian, self._free = plan, jacobian, free
         self._transposed = jacobian.T
         self.gradient = self.pulled(residuals)
-        curvature = np.bincount(jacobian.indices, jacobian.data**2, len(free))[free]
+        curvature = np.zeros(len(free))
+        for start in range(0, jacobian.nnz, _CHUNK):
+            columns, entries = (
+                a[start : start + _CHUNK] for a in (jacobian.indices, jacobian.data)
+            )
+            curvature += np.bincount(columns, entries**2, len(free))
+        curvature = curvature[free]
         if not np.isfinite(curvature).all():
             raise GpExplorerError("a factor's Jacobian is not finite")
         self._curvature = np.where(curvature > 0, curvature, 1.0)  # JᵀJ's diagonal

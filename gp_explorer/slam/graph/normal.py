@@ -22,6 +22,7 @@ _Run = tuple[int, slice, slice]
 
 # Costs in multiplications: of a front's calls in a solve, and of reading an entry of the factor.
 _CALL_COST, _READ_COST = 6e5, 60.0
+_MANY_ENTRIES = 1_000_000  # of J; narrower indices are slower to use, but halve the plan's memory
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ class Elimination:
             local[start:stop], local[border] = np.arange(own), np.arange(own, own + len(border))
             cells = local[places[entries]] * len(rows) + row
             links = [(child, _runs(local[fronts[child].border], own)) for child in children]
+            if len(places) > _MANY_ENTRIES:
+                entries, cells = entries.astype(np.uint32), cells.astype(np.uint32)
             fronts.append(_Front(slice(start, stop), border, entries, cells, len(rows), links))
             if len(border):
                 waiting[block_at[border[0]]].append(number)
