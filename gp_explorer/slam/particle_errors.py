@@ -2,7 +2,7 @@
 
 Mostly the particles differ by far less than the field's length scale. One prediction on their mean
 path then serves all, and the predictor's Jacobian carries it to each particle's poses. Where they
-differ by more, as when a loop is about to close, each gets its own.
+differ by more, as before the odometry is calibrated or when a loop closes, each gets its own.
 """
 
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from gp_explorer.slam import calibration as cal
 from gp_explorer.slam.sensor_model import Observation
 from gp_explorer.slam.track import Track
 
-_LINEAR_LIMIT = 0.12  # length scales
+_LINEAR_SHIFT, _LINEAR_TURN = 0.06, 0.04  # length scales and rad, RMS over the particles
 _UNKNOWN_SLOPE = 0.25  # the part of the variance of the field's gradient that neighbours leave
 
 
@@ -39,8 +39,9 @@ def particle_errors(track: Track, rows: Array, deviations: Array, weights: Array
     # How far each particle moves the reading against the neighbours that predict it.
     shifts = contrast @ about_mean.reshape(deviations.shape)
     spread = sum(weights.dot(shifts * shifts).tolist()[:2])
-    kernel = track.hyperparameters.kernel
-    if spread > (_LINEAR_LIMIT * kernel.length_scale) ** 2:
+    kernel, headings = track.hyperparameters.kernel, about_mean[:, -1]
+    is_fanned_out = weights.dot(headings * headings) > _LINEAR_TURN**2
+    if is_fanned_out or spread > (_LINEAR_SHIFT * kernel.length_scale) ** 2:
         own = _Prediction(track, rows, deviations)
         return ParticleErrors(own.innovation.error, own.innovation.variance, own.by_bias())
     errors = errors + about_mean.dot(shared.by_poses().T)
