@@ -112,6 +112,8 @@ class LoopCloser:
             if match.shift < _SMALL_SHIFT:
                 return False
             sever = min(sever, track.confirmed - 2 * _STRETCH)  # the links since then are suspect
+            if (closure := self._recent_closure()) and match.shift > _FAR_SHIFT:
+                sever = min(sever, closure.sever)  # and so are all of a closure that it contradicts
         # The path bends from where it became unsure of the matched place.
         sure = np.flatnonzero(deviation < deviation[-1] / 3)
         start = oldest + int(sure[-1]) if len(sure) else match.partner
@@ -121,10 +123,14 @@ class LoopCloser:
             track.closure = Closure(start, max(start, first - _STRETCH), gain)
         return gain >= _GAIN
 
+    def _recent_closure(self) -> Closure | None:
+        closure = self._track.closure
+        return closure if closure and len(self._track.rows) - closure.sever <= _PROBATION else None
+
     def _undo_closure(self, misfit: float) -> bool:
         """Try the path without the last closure, once the misfits since outweigh what it gained."""
-        track, closure = self._track, self._track.closure
-        if closure is None or len(track.rows) - closure.sever > _PROBATION:
+        track, closure = self._track, self._recent_closure()
+        if closure is None:
             return False
         margin = closure.margin - misfit / 2  # successive stretches overlap by half
         if margin < 0:
