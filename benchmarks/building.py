@@ -52,7 +52,8 @@ def localizing(folder: Path) -> Iterator[list[str]]:
             half = len(poses) // 2
             error = align_path(np.loadtxt(out / "online.tum")[half:, 1:], poses[half:])[1]
             found = f"{summary['found_after_m']:.1f}"
-            yield [f"{side:.0f} m by {side:.0f} m", *timing, found, f"{error:.3f}"]
+            tracked = f"{summary['tracked_m'] / summary['distance_m']:.0%}"
+            yield [f"{side:.0f} m by {side:.0f} m", *timing, found, tracked, f"{error:.3f}"]
 
 
 def files(folder: Path) -> Iterator[list[str]]:
@@ -78,7 +79,7 @@ if __name__ == "__main__":
         print_table("gp-explorer slam", ["Log", *TIMING, "RMS error, m"], mapping(Path(scratch)))
         print_table(
             "gp-explorer localize, 100 m from an unknown start",
-            ["Map", *TIMING, "Found after, m", "RMS error of the second half, m"],
+            ["Map", *TIMING, "Found after, m", "Tracked", "RMS error of the second half, m"],
             localizing(Path(scratch)),
         )
         print_table(
