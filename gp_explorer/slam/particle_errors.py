@@ -16,7 +16,7 @@ from gp_explorer.slam import calibration as cal
 from gp_explorer.slam.sensor_model import Observation
 from gp_explorer.slam.track import Track
 
-_LINEAR_SHIFT, _LINEAR_TURN = 0.06, 0.04  # length scales and rad, RMS over the particles
+_LINEAR_SHIFT, _LINEAR_TURN = 0.1, 0.06  # length scales and rad, RMS over the particles
 _UNKNOWN_SLOPE = 0.25  # the part of the variance of the field's gradient that neighbours leave
 
 
@@ -33,17 +33,22 @@ def particle_errors(track: Track, rows: Array, deviations: Array, weights: Array
     flat = deviations.reshape(len(weights), -1)
     mean = weights.dot(flat)
     about_mean = flat - mean
-    shared = _Prediction(track, rows, mean.reshape(-1, 3))
-    errors, variance, _, contrast = shared.innovation
+    kernel = track.hyperparameters.kernel
 
-    # How far each particle moves the reading against the neighbours that predict it.
-    shifts = contrast @ about_mean.reshape(deviations.shape)
-    spread = sum(weights.dot(shifts * shifts).tolist()[:2])
-    kernel, headings = track.hyperparameters.kernel, about_mean[:, -1]
-    is_fanned_out = weights.dot(headings * headings) > _LINEAR_TURN**2
-    if is_fanned_out or spread > (_LINEAR_SHIFT * kernel.length_scale) ** 2:
+    # The particles disagree most on where the reading lies from its oldest neighbour.
+    oldest = 3 * int(rows["odometer"].argmin())
+    apart = about_mean[:, -3:] - about_mean[:, oldest : oldest + 3]
+    along_x, along_y, turn = weights.dot(apart * apart).tolist()
+    if along_x + along_y > (_LINEAR_SHIFT * kernel.length_scale) ** 2 or turn > _LINEAR_TURN**2:
         own = _Prediction(track, rows, deviations)
         return ParticleErrors(own.innovation.error, own.innovation.variance, own.by_bias())
+
+    shared = _Prediction(track, rows, mean.reshape(-1, 3))
+    errors, variance, _, contrast = shared.innovation
+    # The gradient is not known exactly, so the further a particle moves the reading against the
+    # neighbours that predict it, the less sure the prediction.
+    shifts = contrast @ about_mean.reshape(deviations.shape)
+    spread = sum(weights.dot(shifts * shifts).tolist()[:2])
     errors = errors + about_mean.dot(shared.by_poses().T)
     gradient_variance = -2 * kernel.slope(kernel.variance)
     variance += _UNKNOWN_SLOPE * gradient_variance * spread
