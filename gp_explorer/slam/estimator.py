@@ -15,12 +15,11 @@ from gp_explorer.slam.estimate import Estimate, poses_between
 from gp_explorer.slam.particle_filter import ParticleFilter
 from gp_explorer.slam.placing import new_track, orient, place
 from gp_explorer.slam.recorder import Recorder
-from gp_explorer.slam.refinement import Correction, Job, refine
+from gp_explorer.slam.refinement import Correction, Job, keyframes_until_full, refine
 from gp_explorer.slam.saved_map import SavedMap
 from gp_explorer.slam.settings import SlamSettings
 from gp_explorer.slam.track import UNKNOWN_STEP
 
-_FULL_GROWTH = 1.4  # of the path between full refinements, which keeps their total cost linear
 _LOCALIZATION_MEMORY = 512  # keyframes
 
 
@@ -198,6 +197,7 @@ class Slam:
             "effective_sample_size": self._filter.effective_sample_size if self._filter else 0.0,
             "calibration": {name: track.calibration[at].tolist() for name, at in cal.NAMES.items()},
             "hyperparameters": track.hyperparameters.describe(),
+            "heading_noise": track.heading_noise,
         }
 
     def _mapped_rows(self) -> Array:
@@ -266,8 +266,7 @@ class Slam:
         self._filter.settle()
         self._job_is_out = True
         if full:
-            self._until_full = int(
-                (_FULL_GROWTH - 1) * (len(self._track.rows) - self._track.frozen)
-            )
+            length = len(self._track.rows) - self._track.frozen
+            self._until_full = keyframes_until_full(length)
         seed = int(self._rng.integers(2**63))
         return Job(self._track, self._settings, seed, self._refined, full, last, self._generation)

@@ -15,10 +15,16 @@ from gp_explorer.slam.motion_model import move
 from gp_explorer.slam.neighbours import NearbyAnchors, link_limit
 from gp_explorer.slam.particle_errors import particle_errors
 from gp_explorer.slam.settings import SlamSettings
-from gp_explorer.slam.track import DRAWS, UNKNOWN_STEP, Track, carried_errors, relative_deviation
+from gp_explorer.slam.track import (
+    COVARIANCE_MARGIN,
+    DRAWS,
+    UNKNOWN_STEP,
+    Track,
+    carried_errors,
+    relative_deviation,
+)
 
 WINDOW = 48  # keyframes
-_COVARIANCE_MARGIN = 1.8  # few draws, and a linearised graph, both understate the covariance
 _TEMPER = 0.7  # the model is never exact, so each reading counts a little less
 
 
@@ -62,6 +68,7 @@ class ParticleFilter:
         rows, count = self._track.rows, len(self.weights)
         before, row = rows[self.newest], rows[self.newest + 1]
         noise = row["step_deviation"] * self._rng.standard_normal((count + DRAWS, 3))
+        noise[:count, 2] /= min(self._track.heading_noise, 1.0)  # a good odometry can still slip
         poses = move(self.poses, row["step"], row["duration"], self._motion, noise[:count])
         self.newest += 1
         pose = self.weights.dot(poses)
@@ -96,7 +103,7 @@ class ParticleFilter:
         spread = poses - pose
         covariance = (spread.T * self.weights).dot(spread)
         errors = carried_errors(*self._reference, pose)
-        return pose, _COVARIANCE_MARGIN * (covariance + errors.dot(errors.T) / DRAWS)
+        return pose, COVARIANCE_MARGIN * (covariance + errors.dot(errors.T) / DRAWS)
 
     def settle(self) -> None:
         """Move the track onto the particles' mean path."""

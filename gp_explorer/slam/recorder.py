@@ -73,6 +73,7 @@ class Recorder:
         step = between(self._last.odometry, keyframe.odometry)
         duration, self._last = keyframe.clock - self._last.clock, keyframe
         deviation = step_deviation(step, duration, self._settings.odometry)
+        deviation[2] *= track.heading_noise
         if self._in_gap:
             deviation += _GAP_DEVIATION
             track.gap, self._in_gap = len(track.rows) - 1, False

@@ -6,12 +6,14 @@ import numpy as np
 
 from gp_explorer.arrays import Array
 from gp_explorer.geometry import compose, from_complex, to_complex
+from gp_explorer.slam.drift_search import reconsider_drift
 from gp_explorer.slam.loop_closure import LoopCloser
 from gp_explorer.slam.settings import SlamSettings
 from gp_explorer.slam.smoother import Smoother
 from gp_explorer.slam.track import Table, Track
 
 _WINDOW = 64  # rows that an ordinary refinement moves
+_SHORT_GROWTH, _LONG_GROWTH, _LONG_PATH = 0.15, 0.4, 2500  # shares of a path, and rows
 _SLACKS = (0.5, 0.25, 0.1)  # see `Hyperparameters.with_slack`
 _SHORTEST_ANNEALED, _LONGEST_ANNEALED = 150, 3600  # rows
 _SETTLED = 0.015  # m
@@ -44,6 +46,11 @@ class Correction:
     reshaped: bool  # whether more than the newest rows moved
 
 
+def keyframes_until_full(length: int) -> int:
+    """The wait after a full refinement of so many rows. A share keeps their total cost linear."""
+    return int(length * (_SHORT_GROWTH if length < _LONG_PATH else _LONG_GROWTH))
+
+
 def refine(job: Job) -> Correction:
     """Optimise the graph, then look for loops."""
     track, settings, rng = job.track, job.settings, np.random.default_rng(job.seed)
@@ -55,11 +62,13 @@ def refine(job: Job) -> Correction:
     length = len(track.rows) - start
     if job.full and not job.last and _SHORTEST_ANNEALED <= length <= _LONGEST_ANNEALED / 3:
         smoother.solve(2, slack=_SLACKS[1])
-    smoother.solve(2)
+    smoother.solve(2, learn_noise=job.full and settings.odometry.learn)
     can_learn = job.full and settings.field.learn and not track.frozen
     if can_learn and track.rows["valid"].sum() >= _FEWEST_TO_LEARN:
         smoother.learn_hyperparameters()
     smoother.commit()
+    if job.full:
+        reconsider_drift(track, settings, rng)
     if job.last:
         _polish(track, settings, rng)
     if settings.refinement.loop_closure or track.frozen:

@@ -11,6 +11,7 @@ from gp_explorer.field.likelihood import Innovation, innovation
 from gp_explorer.slam import calibration as cal
 from gp_explorer.slam.factors import FixFactors, MagneticFactors, OdometryFactors
 from gp_explorer.slam.graph import Cauchy, FactorGraph, Factors, Priors, RelativePoses
+from gp_explorer.slam.heading_noise import learn_heading_noise
 from gp_explorer.slam.neighbours import PREDECESSORS, REACH, choose_neighbours, link_limit
 from gp_explorer.slam.recognition import Match
 from gp_explorer.slam.settings import SlamSettings
@@ -61,11 +62,12 @@ class Smoother:
         sever: int | None = None,
         match: Match | None = None,
         slack: float = 0.0,
+        learn_noise: bool = False,
     ) -> float:
         """Choose neighbours, optimise, and draw new errors. Returns how far the rows moved, RMS m.
 
         Rows from `sever` on are not linked to earlier passes. A `match` pulls its two rows
-        together. For `slack` see `Hyperparameters.with_slack`.
+        together. For `slack` see `Hyperparameters.with_slack`; for `learn_noise`, `heading_noise`.
         """
         graph, poses, calibration = self._graph()
         sets, present = self._neighbours()
@@ -90,6 +92,8 @@ class Smoother:
         moved = graph.state[poses[self._free, :2]] - rows["pose"][self._free, :2]
         rows["pose"], self.track.calibration = graph.state[poses[:-1]], graph.state[calibration]
         rows["errors"], self.track.calibration_errors = errors[poses[:-1]], errors[calibration]
+        if learn_noise:
+            learn_heading_noise(self.track, graph.factors[0], graph.state, errors)
         return float(np.sqrt(2 * np.mean(moved**2)))
 
     def cost(self) -> float:
@@ -118,7 +122,7 @@ class Smoother:
         source, own = self._source, self.track
         source.rows[self._start :] = own.rows[self._free[0] :]
         source.calibration, source.calibration_errors = own.calibration, own.calibration_errors
-        source.hyperparameters = own.hyperparameters
+        source.hyperparameters, source.heading_noise = own.hyperparameters, own.heading_noise
 
     def _local(self, row: int) -> int:
         return int(np.searchsorted(self._index, row))

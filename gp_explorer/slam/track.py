@@ -16,6 +16,7 @@ from gp_explorer.slam.motion_model import move
 from gp_explorer.slam.sensor_model import Observation
 
 DRAWS = 24
+COVARIANCE_MARGIN = 1.8  # few draws, and a linearised graph, both understate a covariance
 MAX_KEYFRAMES = 2_000_000
 UNKNOWN_STEP = np.array([30.0, 30.0, 1.0])  # the deviation of a step that nothing measured
 _QUARTER_TURN = np.array([[0.0, 1, 0], [-1, 0, 0], [0, 0, 0]])  # (x, y, ·) to (-y, x, 0)
@@ -98,6 +99,7 @@ class Track:
     confirmed: int = 0  # rows there were when the newest last agreed well with the map
     gap: int | None = None  # the row before which motion was lost, until the place is confirmed
     closure: Closure | None = None  # the last loop that was closed
+    heading_noise: float = 1.0  # the odometry's as learnt, over that of the settings
     keyframe_table: Table = field(default_factory=lambda: Table(np.zeros(0, ROW)))
     fix_table: Table = field(default_factory=lambda: Table(np.zeros(0, FIX)))
 
@@ -128,7 +130,7 @@ class Track:
         self.rows["placed"][stop:] = refined.rows["placed"][-1]
         self.calibration, self.calibration_errors = refined.calibration, refined.calibration_errors
         self.hyperparameters, self.closure = refined.hyperparameters, refined.closure
-        self.confirmed = refined.confirmed
+        self.confirmed, self.heading_noise = refined.confirmed, refined.heading_noise
         if self.gap is None or self.gap < stop:
             self.gap = refined.gap
 

@@ -9,9 +9,12 @@ from gp_explorer.io.replay import run_log
 from gp_explorer.settings import build_settings
 from gp_explorer.sim.fields import make_field
 from gp_explorer.sim.settings import FieldSettings, OdometrySettings
+from gp_explorer.slam.calibration import DRIFT
+from gp_explorer.slam.drift_search import reconsider_drift
 from gp_explorer.slam.estimator import Slam
 from gp_explorer.slam.refinement import refine
 from gp_explorer.slam.settings import SlamSettings
+from gp_explorer.slam.smoother import Smoother
 
 DEFAULTS = SlamSettings()
 
@@ -166,3 +169,28 @@ def test_fixes_put_the_map_in_their_frame(room, heading_variance):
     assert error(slam.estimate.pose_at(log.odometry[-1:]), truth[-1:]) < 0.08
     slam.finish()
     assert error(slam.trajectory(np.array(odometer), log.odometry), truth) < 0.04
+
+
+def test_it_learns_how_noisy_the_heading_is(room):
+    def learnt(log, values):
+        settings = build_settings(SlamSettings, values)
+        return run_log(log, settings).slam.summary()["heading_noise"]
+
+    noisy = drive(ROOM, odometry=OdometrySettings(heading_noise=0.05, turn_noise=0.12))[0]
+    assert room[2].slam.summary()["heading_noise"] < 0.7 < 1.3 < learnt(noisy, {})
+    assert learnt(part(noisy, slice(300)), {"odometry.learn": False}) == 1
+
+
+def test_a_drift_of_the_wrong_sign_is_reconsidered(rng):
+    rough = make_field(FieldSettings(length_scale=0.5), 1)
+    log = drive([(3, 0), (2.5, 0.45), (1.2, -0.4), (0, 0), (1, 1)], field=rough)[0]
+    track = run_log(log, DEFAULTS).slam._track
+    track.calibration[DRIFT] = 0.05
+    track.dead_reckon(0)
+    smoother = Smoother(track, 0, DEFAULTS, rng, calibrate=True)
+    for _ in range(3):
+        smoother.solve(2)
+    smoother.commit()
+    assert track.calibration[DRIFT] > 0, "the optimiser alone should stay on the wrong side"
+    reconsider_drift(track, DEFAULTS, rng)
+    assert track.calibration[DRIFT] == pytest.approx(-0.035, abs=0.015)
