@@ -81,6 +81,7 @@ def floor_row(side, mapped_share, policy):
         np.full(32, 1 / 32),
         5 * gaussian_anomaly(0.7, rng)(path[:, :2]),
         0.25 * np.arange(len(path)),
+        np.tile(1e-3 * np.eye(2), (len(path), 1, 1)),
         np.zeros(3),
         Hyperparameters(Kernel("squared_exponential", 25.0, 0.7), 0.01),
         path[-1],
@@ -93,8 +94,9 @@ def floor_row(side, mapped_share, policy):
 
     def decide():
         mission.pause(0.0)
+        pose = belief.pose + rng.normal(0, 1e-3, 3)  # a new place, whose routes are not kept
         mission.resume(0.0)
-        return mission.step(0.0, belief.pose).id
+        return mission.step(0.0, pose).id
 
     first, later = timed(decide)[0], timed(decide, 3)[0]
     sites = len(floor.grid(0.7 / 2.2))

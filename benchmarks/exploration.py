@@ -22,6 +22,7 @@ from gp_explorer.sim.settings import SimulationSettings
 from gp_explorer.sim.simulation import Simulation
 from gp_explorer.slam.settings import SlamSettings
 
+SEEDS = range(100, 110)  # no default was chosen on these
 THRESHOLD = 0.15
 LOST = 1.0  # m of error in the pose as published
 POLICIES = ("default", "lawnmower", "variance", "random", "widening")
@@ -71,7 +72,7 @@ def run(world, name, seed):
     for now in simulation.run():
         if robot.distance >= due:
             error = simulation.score().map_error
-            due *= 1.02 if error < 0.18 else 1.05 if error < 0.25 else 1.15
+            due *= 1.02 if error < 0.3 else 1.04 if error < 0.5 else 1.1
         if error <= THRESHOLD or robot.distance >= world.limit or now > 30 * world.limit:
             break
     true, online = np.array(simulation.true_path)[:, :2], np.array(simulation.online_path)[:, :2]
@@ -117,7 +118,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--worlds", nargs="+", choices=WORLDS, default=list(WORLDS))
     parser.add_argument("--policies", nargs="+", choices=POLICIES, default=POLICIES)
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(10))
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     parser.add_argument("--baseline-runs", type=int, help="give the baselines only so many seeds")
     arguments = parser.parse_args()
     header = [

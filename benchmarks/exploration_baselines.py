@@ -5,11 +5,14 @@ import numpy as np
 from gp_explorer.explore.policy import Decision
 from gp_explorer.field.map import FieldMap
 
+_LANE_MARGIN = 0.25  # m. It ignores the pose's error, which saves a lawnmower metres.
+
 
 def _open_nodes(situation):
     roadmap, position = situation.roadmap, situation.pose[:2]
-    usable = roadmap.roomy & np.isfinite(roadmap.routes_from(position).lengths)
-    return roadmap.nodes[usable & (np.hypot(*(roadmap.nodes - position).T) >= situation.least_step)]
+    nodes = roadmap.nodes[np.isfinite(roadmap.routes_from(position).lengths)]
+    nodes = nodes[roadmap.free_space.clearance(nodes) >= situation.caution.in_the_map(nodes)]
+    return nodes[np.hypot(*(nodes - position).T) >= situation.least_step]
 
 
 class RandomGoals:
@@ -47,18 +50,21 @@ class Lawnmower:
         roadmap, position = situation.roadmap, situation.pose[:2]
         if self._lane_end is not None:
             target, self._lane_end = self._lane_end, None
-            return Decision(target, 0.0, 1.0)
+            return Decision(target, 0.0, 1.0, straight=roadmap.is_clear(position, target))
         self._lanes = self._lanes or self._lay_lanes(roadmap)
         ends = np.concatenate(self._lanes)
         lengths = roadmap.routes_from(position).lengths[roadmap.tree.query(ends)[1]]
         lane, end = divmod(np.argmin(lengths), 2)
         target, self._lane_end = np.roll(self._lanes.pop(lane), end, axis=0)
-        return Decision(target, 0.0, 1.0)
+        is_next_lane = np.hypot(*(target - position)) < 1.5 * self._spacing
+        return Decision(
+            target, 0.0, 1.0, straight=is_next_lane and roadmap.is_clear(position, target)
+        )
 
     def _lay_lanes(self, roadmap):
         floor, along = roadmap.free_space, self._passes % 2
         # The outer lanes lie under half a spacing from the edge, as the map extrapolates there.
-        inset = max(0.4 * self._spacing, roadmap.margin + floor.resolution)
+        inset = 0.4 * self._spacing
         first, last = floor.low[1 - along] + inset, floor.high[1 - along] - inset
         offsets = np.linspace(first, last, round((last - first) / self._spacing) + 1)
         if self._passes // 2 % 2:
@@ -68,7 +74,9 @@ class Lawnmower:
         lanes = []
         for offset in offsets:
             points = np.roll(np.column_stack([steps, np.full(len(steps), offset)]), along, axis=1)
-            roomy = np.r_[False, floor.clearance(points) >= roadmap.margin, False]
+            roomy = np.r_[
+                False, floor.clearance(points) >= min(inset, _LANE_MARGIN) - floor.resolution, False
+            ]
             runs = np.flatnonzero(np.diff(roomy)).reshape(-1, 2)
             lanes += [points[[a, b - 1]] for a, b in runs if (b - a) * floor.resolution > 0.5]
         return lanes

@@ -93,6 +93,8 @@
     odometry.heading: 0.016
     # Heading noise from turning, rad per √rad.
     odometry.turn: 0.04
+    # Scale the heading's noises to what the map shows of them.
+    odometry.learn: true
     # Position noise from time in motion, m per √s.
     odometry.position_walk: 0.0
     # Heading noise from time in motion, rad per √s.
@@ -205,7 +207,7 @@
     # Spacing of the sensing sites, m; 0 follows the learnt length scale.
     policy.site_spacing: 0.0
     # Expected RMS error of a finished map, as a share of the field's deviation.
-    stop.map_error: 0.11
+    stop.map_error: 0.14
     # Distance budget, m; 0 for none.
     stop.distance: 0.0
     # Time budget, pauses left out, s; 0 for none.

@@ -5,15 +5,17 @@ from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt
+from scipy.ndimage import distance_transform_edt, label, maximum_filter
 
 from gp_explorer.arrays import Array
 from gp_explorer.errors import SettingsError
 from gp_explorer.explore import polygons
-from gp_explorer.geometry import inverse, transform_points
+from gp_explorer.geometry import from_complex, inverse, transform_points
 
 MAX_EXTENT = 400.0  # m
 MAX_SITES = 250_000
+_ROOM_REACH = 0.9  # m within which the robot looks for more room
+_DOOR_CLEARANCE = 0.6  # m; a passage with less parts two rooms
 _BORDER = 0.5  # m of raster around the boundary
 
 
@@ -100,6 +102,33 @@ class FreeSpace:
     def clearance(self, points: Array) -> Array:
         """How far the robot can stray from points (..., 2), m; negative where it may not be."""
         return self.clearances[self.cells(points)]
+
+    def inward(self, points: Array) -> Array:
+        """Unit vectors (..., 2) away from the nearest edge."""
+        steps = 1.5 * self.resolution * np.eye(2)
+        slopes = [self.clearance(points + step) - self.clearance(points - step) for step in steps]
+        return from_complex(np.exp(1j * np.arctan2(slopes[1], slopes[0])))
+
+    def most_room(self, points: Array) -> Array:
+        """The margin (...) that there is room for around points (..., 2): less in a corridor, m."""
+        return self._widest[self.cells(points)] - self.resolution / 2
+
+    @cached_property
+    def _widest(self) -> Array:
+        return maximum_filter(self.clearances, 2 * int(_ROOM_REACH / self.resolution) + 1)
+
+    def room_of(self, points: Array) -> Array:
+        """Numbers (...) shared by points (..., 2) that no door parts. Narrow places have 0."""
+        return self._rooms[self.cells(points)]
+
+    @cached_property
+    def _rooms(self) -> Array:
+        middles = label(self.clearances > _DOOR_CLEARANCE)[0]
+        if not middles.any():
+            return middles
+        distances, nearest = distance_transform_edt(middles == 0, return_indices=True)
+        reach = 1.5 * (_DOOR_CLEARANCE + self.robot_radius)  # takes in the corners
+        return middles[tuple(nearest)] * (distances * self.resolution <= reach)
 
     def along_lines(self, starts: Array, ends: Array) -> tuple[Array, Array]:
         """The clearances along lines (n, 2), end to end in one array, and where each begins."""

@@ -11,12 +11,12 @@ from gp_explorer.slam.belief import Belief
 
 _REACH = 0.2  # m; tracks this near each other are tied together
 _OVERRUN = 0.3  # m; a leg has to go on past a track to tie itself to it
-_WORTH_A_METRE = 5.0  # m of slack; the worth grows with its square
-_MOST_SLACK = 12.0  # m
-_EARLY_WORTH, _EARLY_DISTANCE = 12.0, 8.0  # times as much, and m, while the drift is unknown
-_LEASH = (0.0025, 0.1, 1.2)  # m, a polynomial in the metres driven
-_SURE_POSE = 0.16  # m; crossings are worth more in proportion as the deviation exceeds this
-_MOST_URGENCY = 4.0
+_LEAST_LOOP, _LONGEST_UNTIED = 4.0, 15.0  # m
+_EVEN_SLACK = 6.0  # m that are worth a length scale of new ground, where that scale is 1 m
+_SLACK_POWER = 0.8  # of the length scale, since the error grows a little faster than the slack
+_LEASH = (0.003, 0.06, 2.4)  # m, a polynomial in the metres driven
+_MOST_WORTH = 9.0
+_EARLY_WORTH, _EARLY_DISTANCE = 5.0, 12.0  # times as much, and m, while the drift is unknown
 
 
 def mapped_distance(belief: Belief) -> float:
@@ -24,17 +24,25 @@ def mapped_distance(belief: Belief) -> float:
     return float(np.ptp(belief.travel)) if len(belief.travel) else 0.0
 
 
+def since_crossing(readings: cKDTree, travel: Array) -> float:
+    """Metres since the track last met an older part of itself, from its readings' odometer."""
+    recent = np.flatnonzero(travel >= travel.max(initial=0) - _LONGEST_UNTIED)
+    for row in recent[::-1]:
+        oldest = min(readings.query_ball_point(readings.data[row], _REACH))
+        if row == recent[0] or travel[row] - travel[oldest] > _LEAST_LOOP:
+            return float(travel[-1] - travel[row])
+    return 0.0
+
+
 def leash(belief: Belief) -> float:
-    """How far from its first reading a map may grow by now, m. A long first loop closes badly."""
+    """How far from its first reading a map may grow by now, m. A long early loop closes badly."""
     return float(np.polyval(_LEASH, mapped_distance(belief)))
 
 
-def crossing_worth(belief: Belief, slack: Array) -> Array:
-    """The metres of new ground that taking up some slack (m) is worth."""
-    deviation = np.sqrt(np.trace(belief.pose_covariance[:2, :2]))
-    urgency = np.clip(deviation / _SURE_POSE, 1, _MOST_URGENCY)
-    urgency += _EARLY_WORTH * np.exp(-mapped_distance(belief) / _EARLY_DISTANCE)
-    return urgency * (np.minimum(slack, _MOST_SLACK) / _WORTH_A_METRE) ** 2
+def crossing_worth(belief: Belief, slack: Array, scale: float) -> Array:
+    """The length scales of new ground that taking up some slack (m) is worth."""
+    early = 1 + _EARLY_WORTH * np.exp(-mapped_distance(belief) / _EARLY_DISTANCE)
+    return early * np.minimum((slack / (_EVEN_SLACK * scale**_SLACK_POWER)) ** 2, _MOST_WORTH)
 
 
 class Loops:

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gp_explorer.arrays import Array
+from gp_explorer.explore.caution import Caution
 from gp_explorer.explore.free_space import FreeSpace, Obstacles
 from gp_explorer.explore.goals import Goal, GoalWatch, SetAside
 from gp_explorer.explore.paper_policy import PaperPolicy
 from gp_explorer.explore.policy import Policy, Situation
-from gp_explorer.explore.roadmap import Roadmap, margin_for
+from gp_explorer.explore.roadmap import Roadmap
 from gp_explorer.explore.settings import ExplorerSettings
 from gp_explorer.explore.tour import TourPolicy
 from gp_explorer.slam.belief import Belief
@@ -20,6 +21,7 @@ _STRIDE = 0.08  # m; shorter moves are not counted yet, so a parked robot's jitt
 _BLIND_DISTANCE = 6.0  # m that the robot may drive without a new reading in the belief
 _RETRY_PERIOD = 1.0  # s between a failed goal or decision and the next
 _HOME_ATTEMPTS = 3
+_ROUTE_MARGIN = 0.5  # m; passing through, there is nothing to gain near an edge
 _STRAY_LIMIT = 1.5  # m; from farther out, the way in leads over ground that nobody vouched for
 
 
@@ -96,14 +98,8 @@ class Mission:
         self.free_space = FreeSpace(
             settings.boundary, settings.keep_out, settings.robot_radius, obstacles
         )
-        self._roadmaps: dict[float, Roadmap] = {}
-        self._use_margin(settings.margin)
+        self._roadmap = Roadmap(self.free_space, max(settings.margin, _ROUTE_MARGIN))
         self._recheck_goal = True
-
-    def _use_margin(self, margin: float) -> None:
-        if margin not in self._roadmaps:
-            self._roadmaps[margin] = Roadmap(self.free_space, margin)
-        self._roadmap = self._roadmaps[margin]
 
     def resume(self, time: float) -> None:
         """Start, or go on after a pause or a failure. A finished mission stays finished."""
@@ -198,7 +194,7 @@ class Mission:
                 self._target = None
                 if self._ending:
                     self._stop("done", f"{self._ending}; back at the start")
-        elif recheck and not np.isfinite(self._roadmap.leg_costs(pose[:2], place)[0]):
+        elif recheck and not self._roadmap.is_clear(pose, place):
             self._watch = None
 
     def _give_up(self, place: Array) -> None:
@@ -215,15 +211,17 @@ class Mission:
 
     def _next_goal(self, belief: Belief, pose: Array) -> Goal | None:
         self.state = "exploring"
+        waypoint = None
         if self._target is None and not self._ending:
-            self._decide(belief, pose)
+            waypoint = self._decide(belief, pose)
         if self._ending and self._running and self._home is not None:
             self._target, self._bound = self._roadmap.nearest_place(self._home), 0.0
             if math.dist(self._target, pose[:2]) < self._settings.goal.tolerance:
                 self._stop("done", f"{self._ending}; back at the start")
         if self._target is None:
             return None
-        waypoint = self._roadmap.next_waypoint(pose[:2], self._target, self._least_step)
+        if waypoint is None:
+            waypoint = self._roadmap.next_waypoint(pose[:2], self._target, self._least_step)
         if waypoint is None:
             self._give_up(self._target)
             return None
@@ -240,17 +238,21 @@ class Mission:
         )
         return goal
 
-    def _decide(self, belief: Belief, pose: Array) -> None:
-        self._use_margin(margin_for(belief, self._settings.margin))
+    def _decide(self, belief: Belief, pose: Array) -> Array | None:
+        """Set the target or end the mission. Returns a target that needs no route."""
         if (outside := self.free_space.distance_outside(pose[None, :2])[0]) > _STRAY_LIMIT:
             reason = f"because the robot is {outside:.1f} m outside the boundary or into keep_out"
-            return self._stop("failed", f"{reason}; move it in, then resume")
+            self._stop("failed", f"{reason}; move it in, then resume")
+            return None
         if not (in_reach := self._roadmap.share_in_reach(pose[:2])):
-            return self._stop("failed", "because the robot can reach no free space in the boundary")
+            self._stop("failed", "because the robot can reach no free space in the boundary")
+            return None
         set_aside, abandoned = self._set_aside.places(self.progress.duration)
         reached = np.reshape(self._reached, (-1, 2))
+        caution = Caution(belief, pose, self.free_space, self._settings.margin)
+        places = reached, set_aside, abandoned
         decision = self._policy.decide(
-            Situation(belief, pose, self._roadmap, self._least_step, reached, set_aside, abandoned)
+            Situation(belief, pose, self._roadmap, caution, self._least_step, *places)
         )
         self._note_map_error(decision.map_error)
         quality = f"expected map error {decision.map_error:.0%}"
@@ -262,6 +264,7 @@ class Mission:
             self._end(f"the map is good enough: {quality}")
         elif decision.target is not None:
             self._target, self._bound = decision.target, decision.bound
+            return decision.target if decision.straight else None
         elif len(set_aside) > len(abandoned):
             self._next_attempt = self.progress.duration + _RETRY_PERIOD
             self._reason = "will go on when the unreachable goals are due for another try"

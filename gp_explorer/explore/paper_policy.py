@@ -33,11 +33,13 @@ class PaperPolicy:
             return Decision(None, 0.0, survey.map_error)
         increments = site_increments(survey.hyperparameters, survey.variance) * survey.open
         near_optimal = survey.open & (increments >= (1 - policy.alpha) * increments.max())
-        centre = survey.sites[np.argmin(np.where(near_optimal, survey.lengths, np.inf))]
-        window = np.argsort(np.hypot(*(survey.sites - centre).T), kind="stable")[:_WINDOW]
+        centre = survey.sites.points[
+            np.argmin(np.where(near_optimal, survey.sites.lengths, np.inf))
+        ]
+        window = np.argsort(np.hypot(*(survey.sites.points - centre).T), kind="stable")[:_WINDOW]
         explorer = NearOptimalExplorer(
             ReadingModel(survey.hyperparameters, constant_mean(situation.belief.mean_field)),
-            survey.sites[window],
+            survey.sites.points[window],
             MotionNoise(),
             policy.alpha,
             widen=policy.name == "widening",
@@ -49,7 +51,7 @@ class PaperPolicy:
         )
         if choice is None:
             return Decision(None, 0.0, survey.map_error)
-        return Decision(survey.targets[window[choice.site]], choice.bound, survey.map_error)
+        return Decision(survey.sites.targets[window[choice.site]], choice.bound, survey.map_error)
 
 
 def _particles(situation: Situation, survey: Survey, sites: Array) -> tuple[Particles, Array]:

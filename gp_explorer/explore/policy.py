@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from gp_explorer.arrays import Array
+from gp_explorer.explore.caution import Caution
 from gp_explorer.explore.roadmap import Roadmap
 from gp_explorer.field.kernels import squared_distances
 from gp_explorer.slam.belief import Belief
@@ -20,6 +21,7 @@ class Situation:
     belief: Belief
     pose: Array  # (3,), the robot's now, which may be ahead of the belief's
     roadmap: Roadmap
+    caution: Caution
     least_step: float  # m; a nearer goal would count as reached at once
     reached: Array  # (n, 2), earlier goals; a follower may have stopped short of them
     set_aside: Array  # (n, 2), places to send no goal to for now
@@ -33,6 +35,7 @@ class Decision:
     target: Array | None  # (2,); None when no site is worth the drive
     bound: float  # the target's information as a share of the best site's: 1 - α
     map_error: float  # expected RMS error, as a share of the field's deviation
+    straight: bool = False  # the policy has checked the straight way there
 
 
 class Policy(Protocol):

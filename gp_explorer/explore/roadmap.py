@@ -1,27 +1,21 @@
 """Shortest routes through the free space, as straight legs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
-from scipy.ndimage import maximum_filter
 from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import cKDTree
 
 from gp_explorer.arrays import Array
 from gp_explorer.explore.free_space import FreeSpace
-from gp_explorer.explore.loops import mapped_distance
 from gp_explorer.geometry import from_complex, to_complex
-from gp_explorer.slam.belief import Belief
 
 _SPACING = (0.2, 0.45)  # m between nodes; wider apart they would miss doors
 _NODES = 12_000  # aimed at, within those spacings
 _TIGHT_COST = 8.0  # extra metres that a metre with nothing to spare costs
-_MARGINS = (0.14, 0.2, 0.28, 0.4, 0.56, 0.8)  # m
-_SURE = 0.12  # m of deviation that the least margin allows for
-_DEVIATIONS = 1.1  # of the rest, within the margin
-_LOOKAHEAD = 1.5  # m over which the heading's error becomes one of position
-_FIRST_MARGIN, _FIRST_METRES = 0.28, 8.0  # until the odometry's drift has shown itself
 _ENTRIES = 64  # nodes tried for joining the roadmap
 
 
@@ -45,7 +39,7 @@ class Roadmap:
 
     Attributes:
         nodes: (n, 2), one for each block of the floor.
-        roomy: (n,), whether a node has the margin. The others only lead through narrow places.
+        roomy: (n,), whether a node has the margin, or in a corridor its middle.
     """
 
     def __init__(self, free_space: FreeSpace, margin: float) -> None:
@@ -56,16 +50,15 @@ class Roadmap:
         block = round(float(np.clip(np.sqrt(area / _NODES), *_SPACING)) / free_space.resolution)
         self.spacing = block * free_space.resolution
         self.nodes = self._place_nodes(block)
-        # In a corridor too narrow for the margin, the middle has to do.
-        widest = maximum_filter(free_space.clearances, 2 * int(margin / self._slack) + 3)
-        self._wanted = np.minimum(widest - self._slack / 2, margin)
-        self.roomy = self._shortfall(self.nodes) <= 0
+        wanted = np.minimum(margin, free_space.most_room(self.nodes))
+        self.roomy = free_space.clearance(self.nodes) >= wanted
         self.tree = cKDTree(self.nodes)
         one, other = self.tree.query_pairs(2.3 * self.spacing, output_type="ndarray").T
         costs = self.leg_costs(self.nodes[one], self.nodes[other])
         one, other, costs = (values[np.isfinite(costs)] for values in (one, other, costs))
         size = len(self.nodes) + 1  # the last row is for the start of a query
         edges = np.r_[one, other], np.r_[other, one]
+        self._routes = lru_cache(4)(self._find_routes)
         self._graph = csr_matrix((np.r_[costs, costs], edges), (size, size))
 
     def _place_nodes(self, block: int) -> Array:
@@ -98,16 +91,19 @@ class Roadmap:
             costs[near[blocked]] = np.inf
         return costs
 
+    def is_clear(self, start: Array, end: Array) -> bool:
+        """Whether the straight leg between two poses or points is open, however tight."""
+        return bool(np.isfinite(self.leg_costs(start[:2], end[:2])[0]))
+
     def _floor(self, at_start: Array) -> Array:
         return np.where(at_start > 0, 0, at_start - self._slack)
 
-    def _shortfall(self, points: Array) -> Array:
-        cells = self.free_space.cells(points)
-        return self._wanted[cells] - self.free_space.clearances[cells]
-
     def routes_from(self, point: Array) -> Routes:
         """The shortest routes from any point (2,)."""
-        count = len(self.nodes)
+        return self._routes(*point.tolist())
+
+    def _find_routes(self, *position: float) -> Routes:
+        count, point = len(self.nodes), np.array(position)
         if not count:
             return Routes(np.empty(0), np.empty(0, dtype=int))
         entries = self._nearest(point)
@@ -161,36 +157,26 @@ class Roadmap:
             return point
         return self.nodes[self._nearest(point)[0]]
 
-    def reach(self, point: Array, bearings: Array, limit: float) -> Array:
-        """How far the robot can drive from a point along each bearing and keep the margin, m."""
-        lengths = np.arange(0, limit, self._slack)
+    def reach(
+        self, point: Array, bearings: Array, limit: float, margins: Callable[[Array], Array]
+    ) -> Array:
+        """How far the robot can drive from a point along each bearing, m.
+
+        It keeps the `margins` (...) of points (..., 2), or at first what room it has.
+        """
+        lengths = np.arange(0, limit, max(self._slack, limit / 100))
         rays = from_complex(to_complex(point) + lengths * np.exp(1j * bearings[:, None]))
         clearances = self.free_space.clearance(rays)
-        shortfall = self._shortfall(rays)
+        shortfall = margins(rays) - clearances
         passable = shortfall <= max(shortfall[0, 0], 0) + self._slack
         passable &= clearances >= self._floor(clearances[0, 0])
-        ends = np.logical_and.accumulate(passable, axis=1) & (shortfall <= 0)
-        return np.max(ends * lengths, axis=1)
+        passable = np.logical_and.accumulate(passable, axis=1)
+        return np.max((passable & (shortfall <= 0)) * lengths, axis=1)
 
     def serving_nodes(self, sites: Array, in_reach: Array) -> Array:
-        """For each site (n, 2), the nearest roomy node in reach, or -1 if that is too far off."""
-        nodes = np.flatnonzero(self.roomy & in_reach)
-        near = 1.5 * (self.margin + self.free_space.robot_radius) + self.spacing
-        found = cKDTree(self.nodes[nodes]).query(sites, distance_upper_bound=near)[1]
-        return np.append(nodes, -1)[found]
+        """For each site (n, 2), the nearest node, or -1 if that is out of reach."""
+        found = self.tree.query(sites, distance_upper_bound=2 * self.spacing)[1]
+        return np.where(np.append(in_reach, False)[found], found, -1)
 
     def _nearest(self, point: Array) -> Array:
         return self.tree.query(point, np.arange(1, min(_ENTRIES, len(self.nodes)) + 1))[1]
-
-
-def margin_for(belief: Belief, least: float) -> float:
-    """The room to leave at every edge, m. It takes few values, since each needs its own roadmap."""
-    covariance = belief.pose_covariance
-    variance = np.linalg.eigvalsh(covariance[:2, :2])[-1] + covariance[2, 2] * _LOOKAHEAD**2
-    wanted = max(
-        _DEVIATIONS * (np.sqrt(variance) - _SURE),
-        _FIRST_MARGIN * (mapped_distance(belief) < _FIRST_METRES),
-    )
-    return next(
-        (m for m in (least, *_MARGINS) if m >= max(wanted, least)), max(_MARGINS[-1], least)
-    )

@@ -28,7 +28,7 @@ class StopSettings(Settings):
     """When the mission ends."""
 
     map_error: float = setting(
-        0.11, "Expected RMS error of a finished map, as a share of the field's deviation.", 0.01, 1
+        0.14, "Expected RMS error of a finished map, as a share of the field's deviation.", 0.01, 1
     )
     distance: float = setting(0.0, "Distance budget, m; 0 for none.", 0)
     duration: float = setting(0.0, "Time budget, pauses left out, s; 0 for none.", 0)

@@ -46,7 +46,7 @@ class FieldMap:
         """The field's mean (n, 3) and deviation (n,) at points (n, 2), without reading noise."""
         kernel, (tree, anomalies) = self.hyperparameters.kernel, self._merged
         mean = np.tile(self.mean_field, (len(points), 1))
-        variance = np.full(len(points), kernel.variance)
+        variance = np.full(len(points), float(kernel.variance))
         side, ranks = _TILE * kernel.length_scale, np.arange(min(NEIGHBOURS, tree.n)) + 1
         for tile in group_by_cell(points, side) if tree.n else ():
             near = tree.query((points[tile[0]] // side + 0.5) * side, ranks, p=np.inf)[1]

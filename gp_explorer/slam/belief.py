@@ -10,9 +10,9 @@ from gp_explorer.geometry import mean_pose
 from gp_explorer.slam import calibration as cal
 from gp_explorer.slam.particle_filter import ParticleFilter
 from gp_explorer.slam.saved_map import SavedMap
-from gp_explorer.slam.track import Track
+from gp_explorer.slam.track import COVARIANCE_MARGIN, DRAWS, Track
 
-BELIEF_VERSION = 1
+BELIEF_VERSION = 2
 MAX_READINGS = 20_000
 MAX_PARTICLES = 32
 
@@ -30,6 +30,7 @@ class Belief:
     weights: Array  # (q,), summing to one
     readings: Array  # (m + w, 3), calibrated, in the robot's frame, µT
     travel: Array  # (m + w,), the odometer at each reading, m
+    position_covariances: Array  # (m + w, 2, 2), of each reading's site in the map's frame
     mean_field: Array  # (3,), µT
     hyperparameters: Hyperparameters
     pose: Array  # (3,), the robot's
@@ -58,12 +59,14 @@ def belief_of(
     if particles is not None:
         deviations = particles.sample_deviations(chosen, MAX_PARTICLES)
     shared = len(chosen) - deviations.shape[1]
+    errors = track.rows["errors"][chosen, :2]
     return Belief(
         saved.path[:shared],
         saved.path[shared:] + deviations,
         np.full(len(deviations), 1 / len(deviations)),
         saved.readings,
         saved.odometer,
+        COVARIANCE_MARGIN / DRAWS * errors @ errors.swapaxes(1, 2),
         saved.calibration[cal.MEAN_FIELD],
         track.hyperparameters,
         pose,

@@ -3,10 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from kinematic import Rig
+from scipy.spatial import cKDTree
 
-from gp_explorer.explore.loops import Loops
+from gp_explorer.explore.caution import Caution
+from gp_explorer.explore.free_space import FreeSpace
+from gp_explorer.explore.loops import Loops, since_crossing
+from gp_explorer.explore.patch_covariance import PatchCovariance
 from gp_explorer.explore.policy import Situation
-from gp_explorer.explore.roadmap import Roadmap, margin_for
+from gp_explorer.explore.roadmap import Roadmap
 from gp_explorer.explore.survey import take_survey
 from gp_explorer.field.map import FieldMap
 from gp_explorer.field.posterior import Posterior
@@ -18,8 +22,9 @@ NOWHERE = np.empty((0, 2))
 
 
 def survey_of(rig):
-    roadmap = Roadmap(rig.mission.free_space, 0.15)
-    return take_survey(Situation(rig.belief(), rig.pose, roadmap, 0.45, NOWHERE, NOWHERE, NOWHERE))
+    floor, belief = rig.mission.free_space, rig.belief()
+    given = belief, rig.pose, Roadmap(floor, 0.15), Caution(belief, rig.pose, floor, 0.15)
+    return take_survey(Situation(*given, 0.45, NOWHERE, NOWHERE, NOWHERE))
 
 
 def true_error(rig):
@@ -37,7 +42,7 @@ def test_the_tour_maps_an_l_shaped_room_from_its_corner(short):
     assert rig.distance < 55
     assert true_error(rig) < 0.16
     assert rig.mission.free_space.contains(np.array(rig.path)[:, :2]).all()
-    bounds = [goal.bound for goal in rig.goals[2:]]
+    bounds = [goal.bound for goal in rig.goals[4:]]
     assert 0.2 < min(bounds) <= max(bounds) <= 1
 
 
@@ -57,7 +62,9 @@ def test_the_metres_go_where_the_field_is_rough():
         rig = Rig({"boundary": (0, 0, 8, 0, 8, 3, 0, 3)}, length_scale=0.7, field=field).run()
         assert true_error(rig) < 0.2
         survey = survey_of(rig)
-        near, far = (survey.roughness[abs(survey.sites[:, 0] - x) < 1].mean() for x in (1, 7))
+        near, far = (
+            survey.roughness[abs(survey.sites.points[:, 0] - x) < 1].mean() for x in (1, 7)
+        )
         return far / near, np.mean(np.array(rig.path)[:, 0] > 4)
 
     (calm_roughness, calm_share), (even_roughness, even_share) = explore(0.15), explore(1.0)
@@ -89,7 +96,9 @@ def test_algorithm_1_finishes_with_a_widening_alpha_and_stalls_without():
 def test_tiles_give_nearly_the_exact_variance():
     rig = Rig({"boundary": (0, 0, 7, 0, 7, 5, 0, 5)}, length_scale=0.6).run(150)
     survey = survey_of(rig)
-    exact = Posterior(survey.hyperparameters, survey.track[survey.rows]).variance(survey.sites)
+    exact = Posterior(survey.hyperparameters, survey.track[survey.rows]).variance(
+        survey.sites.points
+    )
     assert exact.min() < 0.01 < 0.99 < exact.max()
     assert -1e-9 < (survey.variance - exact).min() <= (survey.variance - exact).mean() < 0.005
 
@@ -102,10 +111,51 @@ def test_a_crossing_is_worth_the_way_round_until_it_has_been_made():
     assert Loops(track).slack(np.array([[1.0, 0]])) < 0.2
 
 
-def test_the_margin_grows_with_the_pose_uncertainty():
-    belief = Rig().run(60).belief()
-    margins = [
-        margin_for(replace(belief, pose_covariance=np.diag([s**2, 0, 0])), 0.15)
-        for s in (0, 0.5, 9)
-    ]
-    assert margins[0] == 0.15 < 0.3 <= margins[1] < margins[2] < 1
+def test_the_metres_since_a_crossing_are_counted_from_it():
+    corners = np.array([[0, 0], [3, 0], [3, 2], [1, 2], [1, -3.0]])
+    track = np.concatenate(np.linspace(corners[:-1], corners[1:], 30).swapaxes(0, 1))
+    travel = np.r_[0, np.hypot(*np.diff(track, axis=0).T).cumsum()]
+    assert since_crossing(cKDTree(track[:90]), travel[:90]) == pytest.approx(7)
+    assert since_crossing(cKDTree(track), travel) == pytest.approx(3, abs=0.25)
+
+
+def test_the_margin_grows_with_the_uncertainty_across_an_edge_only():
+    belief, floor = Rig().belief(), FreeSpace((-9, -1, 9, -1, 9, 9, -9, 9))
+
+    def margin(x=0.0, y=0.0, heading=0.0):
+        unsure = replace(belief, pose_covariance=np.diag([x, y, heading]) ** 2)
+        caution = Caution(unsure, np.zeros(3), floor, 0.15)
+        return caution.on_a_leg(np.array([[0, -0.5], [2, -0.5]]))
+
+    assert margin() == pytest.approx([0.15, 0.15]) == margin(x=0.3)
+    assert margin(y=0.2) == pytest.approx([0.5, 0.5], abs=0.05)
+    assert margin(heading=0.1) == pytest.approx([0.15, 0.5], abs=0.05)
+    assert margin(y=9).max() < 1
+
+
+def test_the_opening_crosses_its_first_leg_and_ends_on_the_start():
+    rig = Rig({"boundary": (-0.5, -0.5, 4.5, -0.5, 4.5, 3.5, -0.5, 3.5)}).run(35)
+    out, one, other, back = (complex(*goal.pose[:2]) for goal in rig.goals[:4])
+    assert abs(out) > 2.5
+    assert (one / out).imag * (other / out).imag < 0
+    assert abs(back) < 0.05
+
+
+def test_one_room_is_finished_before_the_next():
+    wall = (3, -1, 3.1, -1, 3.1, 1, 3, 1, 3, -1, 3, 2, 3.1, 2, 3.1, 4, 3, 4, 3, 2)
+    rig = Rig({"boundary": (-0.5, -0.5, 7, -0.5, 7, 3.5, -0.5, 3.5), "keep_out": wall}).run()
+    assert rig.mission.state == "done"
+    assert true_error(rig) < 0.16
+    rooms = rig.mission.free_space.room_of(np.array([[0, 0], [2.7, 3.2], [3.4, 3.2]]))
+    assert rooms[0] == rooms[1] != rooms[2]
+    beyond = np.array(rig.path)[:, 0] > 3.7
+    assert beyond.argmax() > 0.35 * len(beyond)
+
+
+def test_planned_legs_leave_the_exact_variance(rng):
+    model, sites, past = Rig().model, rng.uniform(50, 54, (60, 2)), rng.uniform(50, 54, (15, 2))
+    patch, (first, second) = PatchCovariance(model, sites, past), rng.uniform(50, 54, (2, 3, 5, 2))
+    plan = patch.nothing.then(patch.rays(patch.nothing, first), 1, 4)
+    plan = plan.then(patch.rays(plan, second), 2, 3)
+    exact = Posterior(model, np.vstack([past, first[1, :4], second[2, :3]])).variance(sites)
+    assert patch.variance - np.sum(plan.effect**2, axis=0) == pytest.approx(exact, abs=1e-3)

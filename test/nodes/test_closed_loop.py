@@ -75,10 +75,8 @@ def explore(ros, boundary, seed, trouble=lambda robot: None):
 def test_somebody_elses_robot_is_led_round_a_room(ros, boundary, seed):
     result = explore(ros, boundary, seed)
     assert result.distance < 70
-    assert result.position_error < 0.25
-    assert result.map_error < 0.35
-    if result.position_error >= 0.12 or result.map_error >= 0.20:
-        pytest.xfail(f"known shortfall: some runs miss the targets of 0.12 m and 20%: {result}")
+    assert result.position_error < 0.12
+    assert result.map_error < 0.20
 
 
 def test_bad_readings_a_reset_and_a_dropout_do_not_spoil_the_room(ros):
