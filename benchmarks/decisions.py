@@ -20,6 +20,7 @@ from gp_explorer.explore.free_space import FreeSpace, Obstacles
 from gp_explorer.explore.greedy import greedy_placement
 from gp_explorer.explore.mission import Mission
 from gp_explorer.explore.settings import ExplorerSettings, PolicySettings
+from gp_explorer.explore.survey import _tile_variance
 from gp_explorer.explore.weighting import PaperFilter
 from gp_explorer.field.kernels import Hyperparameters, Kernel
 from gp_explorer.geometry import from_complex
@@ -98,6 +99,7 @@ def floor_row(side, mapped_share, policy):
         mission.resume(0.0)
         return mission.step(0.0, pose).id
 
+    _tile_variance.cache_clear()
     first, later = timed(decide)[0], timed(decide, 3)[0]
     sites = len(floor.grid(0.7 / 2.2))
     return (
@@ -105,7 +107,7 @@ def floor_row(side, mapped_share, policy):
         f"{side} m",
         f"{sites:,}",
         f"{len(path):,}",
-        *(f"{t:.3f}" for t in (later, first + set_up)),
+        *(f"{t:.3f}" for t in (later, first, set_up)),
     )
 
 
@@ -151,7 +153,15 @@ if __name__ == "__main__":
     )
     print_table(
         "One decision of the mission among obstacles, route included",
-        ["Policy", "Floor's side", "Sites", "Readings", "Decision, s", "With a new grid, s"],
+        [
+            "Policy",
+            "Floor's side",
+            "Sites",
+            "Readings",
+            "Decision, s",
+            "The first, s",
+            "A new grid, s",
+        ],
         (
             floor_row(*case)
             for case in [

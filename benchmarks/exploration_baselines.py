@@ -3,16 +3,26 @@
 import numpy as np
 
 from gp_explorer.explore.policy import Decision
+from gp_explorer.explore.sites import lay_sites
 from gp_explorer.field.map import FieldMap
 
 _LANE_MARGIN = 0.25  # m. It ignores the pose's error, which saves a lawnmower metres.
 
 
-def _open_nodes(situation):
-    roadmap, position = situation.roadmap, situation.pose[:2]
-    nodes = roadmap.nodes[np.isfinite(roadmap.routes_from(position).lengths)]
-    nodes = nodes[roadmap.free_space.clearance(nodes) >= situation.caution.in_the_map(nodes)]
-    return nodes[np.hypot(*(nodes - position).T) >= situation.least_step]
+def _places(situation):
+    """Some 900 targets, as near to the edges as the default's may be."""
+    floor = situation.roadmap.free_space
+    sites = lay_sites(situation, 1.0, np.sqrt(np.prod(floor.high - floor.low) / 900))
+    is_far = np.hypot(*(sites.targets - situation.pose[:2]).T) >= situation.least_step
+    return sites.targets[sites.fits & is_far]
+
+
+def _go_to(situation, target):
+    """Straight, unless that passes nearer to an edge than both ends are."""
+    floor, line = situation.roadmap.free_space, np.linspace(situation.pose[:2], target, 400)
+    clearances = floor.clearance(line)
+    straight = clearances.min() >= min(*clearances[[0, -1]], 0.5) - floor.resolution
+    return Decision(target, 0.0, 1.0, straight)
 
 
 class RandomGoals:
@@ -22,19 +32,18 @@ class RandomGoals:
         self._rng = rng
 
     def decide(self, situation):
-        return Decision(self._rng.choice(_open_nodes(situation)), 0.0, 1.0)
+        return _go_to(situation, self._rng.choice(_places(situation)))
 
 
 class GreatestVariance:
     """Wherever the map is least sure, however far that is."""
 
     def decide(self, situation):
-        belief, nodes = situation.belief, _open_nodes(situation)
-        nodes = nodes[:: len(nodes) // 800 + 1]
+        belief, places = situation.belief, _places(situation)
         field_map = FieldMap(
             belief.mean_path()[:, :2], belief.readings, belief.mean_field, belief.hyperparameters
         )
-        return Decision(nodes[np.argmax(field_map.predict(nodes)[1])], 1.0, 1.0)
+        return _go_to(situation, places[np.argmax(field_map.predict(places)[1])])
 
 
 class Lawnmower:

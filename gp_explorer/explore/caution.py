@@ -28,6 +28,7 @@ class Caution:
 
     def __init__(self, belief: Belief, pose: Array, free_space: FreeSpace, least: float) -> None:
         self._belief, self._pose, self._free_space, self.least = belief, pose, free_space, least
+        self.most = max(least, _MOST_MARGIN)
 
     def on_a_leg(self, points: Array) -> Array:
         """The margins (...) at points (..., 2) that the robot drives to by dead reckoning, m."""
@@ -47,8 +48,8 @@ class Caution:
         return self._margins(points, np.einsum("ni,nij,nj->n", inward, covariances, inward))
 
     def _margins(self, points: Array, variance: Array) -> Array:
-        wanted = np.minimum(_TRACKING + _DEVIATIONS * np.sqrt(np.abs(variance)), _MOST_MARGIN)
-        return np.minimum(np.maximum(wanted, self.least), self._free_space.most_room(points))
+        wanted = _TRACKING + _DEVIATIONS * np.sqrt(np.abs(variance))
+        return np.minimum(wanted.clip(self.least, self.most), self._free_space.most_room(points))
 
     @cached_property
     def _readings(self) -> cKDTree:

@@ -36,7 +36,8 @@ def lay_sites(situation: Situation, scale: float, spacing: float = 0.0) -> Sites
     served = (nodes >= 0) & ~near_any(points, situation.abandoned)
     points, nodes = points[served], nodes[served]
 
-    margins = situation.caution.in_the_map(points)
+    margins, outer = np.zeros(len(points)), free_space.clearance(points) < situation.caution.most
+    margins[outer] = situation.caution.in_the_map(points[outer])
     shortfall, inside = margins - free_space.clearance(points), points
     for _ in range(2):  # a corner has two edges
         inside = _pushed(free_space, inside, np.maximum(margins - free_space.clearance(inside), 0))

@@ -5,6 +5,7 @@ local roughness.
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -99,8 +100,14 @@ def _tiled_variance(
     variance = np.empty(len(sites))
     for tile in group_by_cell(sites, _TILE * scale):
         near = readings[_around(readings, sites[tile], _HALO * scale)]
-        variance[tile] = Posterior(hyperparameters, near).variance(sites[tile])
+        variance[tile] = _tile_variance(hyperparameters, near.tobytes(), sites[tile].tobytes())
     return np.maximum(variance, 0)
+
+
+@lru_cache(maxsize=2048)  # on a large floor, few tiles change from one decision to the next
+def _tile_variance(hyperparameters: Hyperparameters, readings: bytes, sites: bytes) -> Array:
+    known, wanted = (np.frombuffer(points).reshape(-1, 2) for points in (readings, sites))
+    return Posterior(hyperparameters, known).variance(wanted)
 
 
 def _planning_model(learnt: Hyperparameters) -> tuple[Hyperparameters, float]:

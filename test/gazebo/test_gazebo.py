@@ -100,8 +100,8 @@ def test_the_nodes_explore_the_room_without_a_collision(request):
     assert gap > TOUCHING
     assert coverage > 0.95
     assert drift > 0.4
-    assert result.position_error < 0.25
-    assert result.map_error < 0.35
+    assert result.position_error < 0.15
+    assert result.map_error < 0.25
 
 
 def test_the_world_loads_and_drives_in_harmonic():
