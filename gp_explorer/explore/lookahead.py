@@ -14,9 +14,9 @@ from gp_explorer.geometry import from_complex, to_complex, wrap_angle
 
 _WINDOW = 400  # sites nearest the robot, over which a tour is valued
 _DIRECTIONS = 24
-_STOPS = 11  # readings along a leg, at each of which it may end
-_LONGEST_LEG = 5.5  # length scales
-_DEPTH = 2  # legs in a tour
+_STOPS = 14  # readings along a leg, at each of which it may end
+_LONGEST_LEG = 7.5  # length scales
+_DEPTH = 3  # legs in a tour
 _BEAM = 4  # tours kept at each depth
 _LEG_COST = 0.17  # length scales, for slowing down
 _TURN_COST = 0.21  # length scales for each radian
