@@ -115,7 +115,8 @@ class FreeSpace:
 
     @cached_property
     def _widest(self) -> Array:
-        return maximum_filter(self.clearances, 2 * int(_ROOM_REACH / self.resolution) + 1)
+        widest = maximum_filter(self.clearances, 2 * int(_ROOM_REACH / self.resolution) + 1)
+        return np.where(widest > self.clearances + 0.8 * _ROOM_REACH, np.inf, widest)  # open floor
 
     def room_of(self, points: Array) -> Array:
         """Numbers (...) shared by points (..., 2) that no door parts. Narrow places have 0."""

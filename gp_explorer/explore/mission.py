@@ -264,7 +264,8 @@ class Mission:
             self._end(f"the map is good enough: {quality}")
         elif decision.target is not None:
             self._target, self._bound = decision.target, decision.bound
-            return decision.target if decision.straight else None
+            if decision.straight and self._roadmap.is_clear(pose, decision.target):
+                return decision.target
         elif len(set_aside) > len(abandoned):
             self._next_attempt = self.progress.duration + _RETRY_PERIOD
             self._reason = "will go on when the unreachable goals are due for another try"

@@ -35,7 +35,7 @@ class Decision:
     target: Array | None  # (2,); None when no site is worth the drive
     bound: float  # the target's information as a share of the best site's: 1 - α
     map_error: float  # expected RMS error, as a share of the field's deviation
-    straight: bool = False  # the policy has checked the straight way there
+    straight: bool = False  # drive there in one leg, if that is open at all
 
 
 class Policy(Protocol):

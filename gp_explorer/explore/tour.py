@@ -11,7 +11,7 @@ from gp_explorer.explore.settings import ExplorerSettings
 from gp_explorer.explore.survey import Survey, take_survey
 
 _PEAK = 3.0  # a finished map's worst squared error over its mean
-_ROOM_SLACK = 1.2  # of the target's square; later passes through and beside a room do the rest
+_ROOM_SLACK = 1.8  # of the target's square; later passes through and beside a room do the rest
 _HOMING = 3.0  # m of transit that a room one metre nearer the start is worth
 _STAGNANT_DECISIONS, _STAGNANT_SHARE = 12, 0.95  # so many that leave so much of the error
 _STAGNANT_TARGETS = 1.25  # an error within so many will do, once it has stopped falling
@@ -34,8 +34,7 @@ class TourPolicy:
         if self._opening is None:
             self._opening = plan_opening(situation)
         if self._opening:
-            target = self._opening.pop(0)
-            return Decision(target, 0.0, 1.0, situation.roadmap.is_clear(situation.pose, target))
+            return Decision(self._opening.pop(0), 0.0, 1.0, straight=True)
         survey = take_survey(situation, self._settings.policy.site_spacing)
         if not (survey.mendable * survey.open).any() or self._is_exhausted(situation, survey):
             return Decision(None, 0.0, survey.map_error)

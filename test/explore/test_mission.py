@@ -3,6 +3,7 @@ import pytest
 from kinematic import Rig
 
 from gp_explorer.explore.free_space import Obstacles
+from gp_explorer.explore.policy import Decision
 from gp_explorer.explore.steering import SteeringLimits, steer
 
 
@@ -134,6 +135,20 @@ def test_a_room_behind_a_closed_door_is_named_in_the_status():
     assert rig.mission.state == "done"
     assert "no way into 5" in rig.mission.status or "no way into 4" in rig.mission.status
     assert max(pose[0] for pose in rig.path) < 2
+
+
+def test_a_wide_margin_holds_for_every_goal():
+    rig = Rig({"boundary": (-3, -3, 3, -3, 3, 3, -3, 3), "margin": 1.5}).run()
+    assert rig.mission.state == "done"
+    assert 1.2 < max(np.abs(goal.pose[:2]).max() for goal in rig.goals) < 1.56
+
+
+def test_no_policy_can_send_the_robot_straight_through_a_wall():
+    rig = Rig(
+        {"boundary": (-1, -1, 4, -1, 4, 3, -1, 3), "keep_out": (1, -2, 1.1, -2, 1.1, 1, 1, 1)}
+    )
+    rig.mission._policy.decide = lambda situation: Decision(np.array([3.0, 0]), 1, 1, straight=True)
+    assert rig.run(0.1).mission.goal.pose[1] > 1
 
 
 def test_no_room_for_the_robot_is_a_failure_with_its_reason():
