@@ -9,6 +9,7 @@ from gp_explorer.field.predictor import Predictor
 
 _GAP = 0.6  # length scales from a reading to those that predict it; as from mid-lane to a track
 _WIDTHS = (6.0, 2.0)  # of the roughness's smoothing, in thirds of a length scale
+_SHRINKAGE = 0.25  # length scales of track; more would let a rough patch colour the calm beside it
 _CHANCE_UNEVENNESS = 0.4  # deviation over mean of the roughness found in a stationary field
 _LEAST_ROUGHNESS = 0.03  # so that smooth ground still gets a look
 
@@ -38,7 +39,7 @@ def local_roughness(
     for width in _WIDTHS:
         smooth = gaussian_filter(sums.reshape(2, *shape), (0, width, width), mode="constant")
         found, wanted = smooth.reshape(2, -1)[:, at_site] * 2 * np.pi * width**2
-        prior = expected.mean() * scale / max(step, 1e-3)
+        prior = _SHRINKAGE * expected.mean() * scale / max(step, 1e-3)
         roughness = (found + prior * roughness) / (wanted + prior)
     # Where roughness varies more than chance makes it, worse may hide between the tracks.
     unevenness = np.std(roughness) / max(np.mean(roughness), 1e-12) - _CHANCE_UNEVENNESS
