@@ -247,6 +247,7 @@ def test_the_way_home_ends_even_if_nav2_only_claims_success(full_ros, belief):
     bench = Bench(full_ros, belief, navigation="nav2", autostart=True, **budget)
     nav2 = Nav2(full_ros)
     first = nav2.next(bench)
+    bench.expect("exploring")
     bench.pose = np.array([4.0, 3.0, 0])
     first.ending.set_result("succeed")
 
