@@ -13,6 +13,9 @@ _PRIOR_SPREAD = np.array([1.0, 0.4, 0.7, 0.3, 0.2])
 _LEAST_NOISE = 0.02  # µT; keeps the covariances well conditioned on noise-free input
 _DIFFERENCE = 1e-4
 _LONGEST_STEP = 0.7
+# A heavier tail fits the same field with a larger deviation and length scale. Started from the
+# other's values, a kernel's descent stalls, and whichever was chosen first would stay.
+_SIZES = {"squared_exponential": 1.0, "rational_quadratic": 1.2, "inverse_multiquadric": 1.4}
 
 
 def _to_logarithms(hyperparameters: Hyperparameters) -> Array:
@@ -54,6 +57,7 @@ def learn_hyperparameters(
             return each.sum() + precision @ (logarithms - centre) ** 2 / 2, each
 
         at = _to_logarithms(start)
+        at[:2] += np.log(_SIZES[name] / _SIZES[start.kernel.name])
         cost, each = evaluate(at)
         for _ in range(iterations):
             nudged = [evaluate(at + nudge)[1] for nudge in _DIFFERENCE * np.eye(len(at))]
