@@ -5,6 +5,7 @@ import numpy as np
 from gp_explorer.arrays import Array
 from gp_explorer.explore.criteria import site_increments
 from gp_explorer.explore.lookahead import Lookahead
+from gp_explorer.explore.loops import mapped_distance
 from gp_explorer.explore.opening import plan_opening
 from gp_explorer.explore.policy import Decision, Situation
 from gp_explorer.explore.settings import ExplorerSettings
@@ -13,8 +14,9 @@ from gp_explorer.explore.survey import Survey, take_survey
 _PEAK = 3.0  # a finished map's worst squared error over its mean
 _ROOM_SLACK = 1.8  # of the target's square; later passes through and beside a room do the rest
 _HOMING = 3.0  # m of transit that a room one metre nearer the start is worth
-_STAGNANT_DECISIONS, _STAGNANT_SHARE = 12, 0.95  # so many that leave so much of the error
-_STAGNANT_TARGETS = 1.25  # an error within so many will do, once it has stopped falling
+_SLOW_METRES, _SLOW_SHARE = 10.0, 0.15  # the longer of these, the second of the metres so far,
+_SLOW_FALL = 0.88  # has left this much of the error, or more
+_SLOW_TARGETS = 1.3  # an error within so many will do, once it falls that slowly
 
 
 class TourPolicy:
@@ -27,7 +29,7 @@ class TourPolicy:
     def __init__(self, settings: ExplorerSettings) -> None:
         self._settings = settings
         self._opening: list[Array] | None = None
-        self._errors: list[float] = []
+        self._errors: list[tuple[float, float]] = []  # after so many metres
 
     def decide(self, situation: Situation) -> Decision:
         """The next target."""
@@ -68,11 +70,11 @@ class TourPolicy:
         return increments * (increments >= min(needed, bound * increments.max()))
 
     def _is_exhausted(self, situation: Situation, survey: Survey) -> bool:
-        """Whether the error that is left lies beyond the margins, or has stopped falling."""
+        """Whether the error that is left lies beyond the margins, or falls too slowly."""
+        metres, error = mapped_distance(situation.belief), survey.relative(survey.mendable)
         if len(situation.set_aside) == len(situation.abandoned):  # else it is only held up
-            self._errors.append(survey.map_error)
-        decisions = max(_STAGNANT_DECISIONS, len(self._errors) // 8)
-        earlier, lately = self._errors[-2 * decisions : -decisions], self._errors[-decisions:]
-        stagnant = len(earlier) == decisions and min(lately) > _STAGNANT_SHARE * np.median(earlier)
-        enough = self._settings.stop.map_error * (_STAGNANT_TARGETS if stagnant else 1)
-        return survey.relative(survey.mendable) <= enough
+            self._errors.append((metres, error))
+        span = max(_SLOW_METRES, _SLOW_SHARE * (metres - self._errors[0][0] if self._errors else 0))
+        earlier = next((then for at, then in reversed(self._errors) if at <= metres - span), np.inf)
+        is_slow = error > _SLOW_FALL * earlier
+        return error <= self._settings.stop.map_error * (_SLOW_TARGETS if is_slow else 1)
