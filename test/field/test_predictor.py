@@ -9,6 +9,8 @@ from gp_explorer.field.learning import learn_hyperparameters
 from gp_explorer.field.likelihood import innovation
 from gp_explorer.field.map import NEIGHBOURS, FieldMap
 from gp_explorer.field.predictor import Predictor
+from gp_explorer.field.settings import FieldSettings
+from gp_explorer.sim.fields import gaussian_anomaly
 
 PAPER = Hyperparameters(Kernel("squared_exponential", 25.0, 0.5), 0.01)
 
@@ -115,3 +117,21 @@ def test_learning_recovers_the_kernel_and_its_values(rng):
     assert learnt.kernel.length_scale == pytest.approx(0.5, rel=0.1)
     assert learnt.kernel.variance**0.5 == pytest.approx(values.std(), rel=0.2)
     assert learnt.noise_variance**0.5 == pytest.approx(0.1, rel=0.3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_learning_leaves_a_kernel_that_was_chosen_too_early(seed):
+    rng, travel = np.random.default_rng(seed), 0.12 * np.arange(300)
+    sites = np.column_stack([2.5 * np.sin(travel / 3.1), 2 * np.sin(travel / 2.3)])
+    values = 5 * gaussian_anomaly(0.5, rng)(sites) + rng.normal(0, 0.05, (300, 3))
+    sets = np.array(
+        [[*np.hypot(*(sites[:row] - sites[row]).T).argsort()[:12], row] for row in range(12, 300)]
+    )
+
+    def surprises(model):
+        return innovation(model, sites[sets], values[sets], travel[sets]).surprise()
+
+    prior = FieldSettings().hyperparameters()
+    settled = learn_hyperparameters(surprises, prior, prior, ["inverse_multiquadric"], 15)
+    both = ["inverse_multiquadric", "squared_exponential"]
+    assert learn_hyperparameters(surprises, settled, prior, both).kernel.name == both[1]

@@ -58,7 +58,9 @@ def is_gone(pid):
         return True
 
 
-def test_each_run_saves_at_its_signal_and_leaves_the_others_alone(ros, tmp_path):
+def test_each_run_saves_at_its_signal_and_leaves_the_others_alone(ros, tmp_path, request):
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # a node under nohup would ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGHUP, inherited))
     folder, contents = tmp_path / "maps", {}
     idle = ros.start("slam_node", {"map_folder": str(folder)})
     assert "nothing to save" in ros.call("slam_node/save_map").message
