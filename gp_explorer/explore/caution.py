@@ -12,7 +12,7 @@ from gp_explorer.slam.belief import Belief
 
 _TRACKING = 0.03  # m by which a follower misses its line
 _DEVIATIONS = 2.4  # of the position across an edge, between the robot and that edge
-_MOST_MARGIN = 0.8  # m
+_MOST_MARGIN = 1.2  # m
 _TURN_NOISE = 0.015  # rad that turning into a leg adds to the heading
 _HEADING_NOISE = 0.012  # rad/√m along it
 # Of the metres since the last crossing. Beside an older track the SLAM is surer than it should be.

@@ -144,6 +144,12 @@ class Roadmap:
             return self.nodes[options[np.argmin(costs)]]
         return target if np.isfinite(direct) else None
 
+    def way(self, start: Array, end: Array) -> Array:
+        """The nodes (k, 2) on the shortest route between two points; none if there is no route."""
+        routes, near = self.routes_from(start), self._nearest(end)
+        costs = routes.lengths[near] + self.leg_costs(end, self.nodes[near])
+        return self.nodes[routes.nodes_to(near[costs.argmin()]) if costs.min() < np.inf else []]
+
     def beyond(self, start: Array, end: Array, extra: float) -> Array:
         """The end of a leg made up to `extra` metres longer, as far as the free space goes."""
         stretch = np.linspace(0, extra, 12)[:, None] / max(np.hypot(*(end - start)), 1e-9)

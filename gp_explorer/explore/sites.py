@@ -10,6 +10,7 @@ from gp_explorer.explore.policy import Situation, near_any
 
 _PER_SCALE = 2.2
 _MOST = 60_000
+_WIDEST_ROOM = 30  # spacings
 _OUTERMOST = 0.25  # spacings from an edge; the error rises so steeply there that 0.5 would miss it
 
 
@@ -23,6 +24,8 @@ class Sites:
     shortfall: Array  # (n,), how far each lies beyond the margin, m
     lengths: Array  # (n,), of the routes there, m
     from_start: Array  # (n,), likewise from the map's first reading
+    rooms: Array  # (n,), numbers shared by the sites that one route is planned for
+    spacing: float  # m
 
 
 def lay_sites(situation: Situation, scale: float, spacing: float = 0.0) -> Sites:
@@ -30,7 +33,8 @@ def lay_sites(situation: Situation, scale: float, spacing: float = 0.0) -> Sites
     roadmap, free_space = situation.roadmap, situation.roadmap.free_space
     extent = free_space.high - free_space.low
     finest = np.sqrt(extent.prod() / _MOST)
-    points = _grid(free_space, spacing or max(min(scale / _PER_SCALE, extent.min() / 3), finest))
+    spacing = spacing or max(min(scale / _PER_SCALE, extent.min() / 3), finest)
+    points = _grid(free_space, spacing)
     lengths = roadmap.routes_from(situation.pose[:2]).lengths
     nodes = roadmap.serving_nodes(points, np.isfinite(lengths))
     served = (nodes >= 0) & ~near_any(points, situation.abandoned)
@@ -46,7 +50,23 @@ def lay_sites(situation: Situation, scale: float, spacing: float = 0.0) -> Sites
     start = np.vstack([situation.belief.shared_path[:1], situation.pose])[0, :2]
     from_start = roadmap.routes_from(start.round(1)).lengths[nodes]  # rounded, so that it is kept
     from_start = np.where(np.isfinite(from_start), from_start, 0.0)
-    return Sites(points, inside, fits, np.maximum(shortfall, 0), lengths[nodes], from_start)
+    rooms = _rooms(free_space, points, _WIDEST_ROOM * min(spacing, scale / _PER_SCALE))
+    shortfall = np.maximum(shortfall, 0)
+    return Sites(points, inside, fits, shortfall, lengths[nodes], from_start, rooms, spacing)
+
+
+def _rooms(free_space: FreeSpace, points: Array, widest: float) -> Array:
+    """A hall is cut into equal blocks, which bounds the work on one route."""
+    numbers = free_space.room_of(points)
+    rooms, first = np.zeros(len(points), int), 0
+    for number in np.unique(numbers):
+        within = points[numbers == number] - points[numbers == number].min(axis=0)
+        extent = within.max(axis=0) + free_space.resolution
+        counts = np.ceil(extent / widest).astype(int)
+        blocks = (within / extent * counts).astype(int)
+        rooms[numbers == number] = first + np.ravel_multi_index(tuple(blocks.T), counts)
+        first += counts.prod()
+    return rooms
 
 
 def _grid(free_space: FreeSpace, spacing: float) -> Array:

@@ -22,6 +22,7 @@ from gp_explorer.geometry import rotate
 _SCALE_RANGE = (0.3, 2.0)  # m; the first metres can give any length scale
 _LEAST_READINGS = 20  # to judge the roughness by
 _TRIED = 0.1  # length scales; a goal this near a track or an earlier goal adds too little
+_CROWDED = 16  # readings a metre of length scale, some four passes: the margins allow no better
 _NOISE_FLOOR = 0.5  # of a reading's noise variance; more readings do little for a smaller error
 _TILE = 4.0  # length scales a side
 _HALO = 1.5  # length scales around a tile
@@ -89,6 +90,9 @@ def take_survey(situation: Situation, site_spacing: float = 0.0) -> Survey:
     is_open &= sites.fits & ~near_any(sites.targets, situation.set_aside)
     is_open &= roughness * (variance - least) > _NOISE_FLOOR * reading_noise(belief.hyperparameters)
     is_open &= np.hypot(*(sites.targets - position).T) >= situation.least_step
+    passed = np.flatnonzero(is_open & (variance < kernel.variance / 2))
+    readings = tried.query_ball_point(sites.targets[passed], scale / 2, return_length=True)
+    is_open[passed] = readings < _CROWDED * max(scale, 0.6)
     return Survey(
         model, scale, track, rows, sites, variance, least, roughness, field_variance, is_open
     )

@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from gp_explorer.explore.caution import Caution
 from gp_explorer.explore.mission import Mission
+from gp_explorer.explore.policy import Situation
+from gp_explorer.explore.roadmap import Roadmap
 from gp_explorer.explore.settings import ExplorerSettings
 from gp_explorer.field.kernels import Hyperparameters, Kernel
 from gp_explorer.geometry import rotate
@@ -41,6 +44,11 @@ class Rig:
             2 * STEP * np.arange(len(path)), np.tile(1e-4 * np.eye(2), (len(path), 1, 1)),
             np.zeros(3), self.model, self.pose, 1e-4 * np.eye(3),
         )  # fmt: skip
+
+    def situation(self):
+        floor, belief, nowhere = self.mission.free_space, self.belief(), np.empty((0, 2))
+        given = belief, self.pose, Roadmap(floor, 0.15), Caution(belief, self.pose, floor, 0.15)
+        return Situation(*given, 0.45, nowhere, nowhere, nowhere)
 
     def tick(self, with_belief=True):
         self.time += 0.4

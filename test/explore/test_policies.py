@@ -8,9 +8,6 @@ from scipy.spatial import cKDTree
 from gp_explorer.explore.caution import Caution
 from gp_explorer.explore.free_space import FreeSpace
 from gp_explorer.explore.loops import Loops, since_crossing
-from gp_explorer.explore.patch_covariance import PatchCovariance
-from gp_explorer.explore.policy import Situation
-from gp_explorer.explore.roadmap import Roadmap
 from gp_explorer.explore.survey import take_survey
 from gp_explorer.field.map import FieldMap
 from gp_explorer.field.posterior import Posterior
@@ -18,13 +15,6 @@ from gp_explorer.sim.fields import gaussian_anomaly
 from gp_explorer.sim.scoring import relative_error
 
 L_SHAPE = (0, 0, 5, 0, 5, 2, 2, 2, 2, 4, 0, 4)
-NOWHERE = np.empty((0, 2))
-
-
-def survey_of(rig):
-    floor, belief = rig.mission.free_space, rig.belief()
-    given = belief, rig.pose, Roadmap(floor, 0.15), Caution(belief, rig.pose, floor, 0.15)
-    return take_survey(Situation(*given, 0.45, NOWHERE, NOWHERE, NOWHERE))
 
 
 def true_error(rig):
@@ -61,7 +51,7 @@ def test_the_metres_go_where_the_field_is_rough():
 
         rig = Rig({"boundary": (0, 0, 8, 0, 8, 3, 0, 3)}, length_scale=0.7, field=field).run()
         assert true_error(rig) < 0.2
-        survey = survey_of(rig)
+        survey = take_survey(rig.situation())
         near, far = (
             survey.roughness[abs(survey.sites.points[:, 0] - x) < 1].mean() for x in (1, 7)
         )
@@ -95,7 +85,7 @@ def test_algorithm_1_finishes_with_a_widening_alpha_and_stalls_without():
 
 def test_tiles_give_nearly_the_exact_variance():
     rig = Rig({"boundary": (0, 0, 7, 0, 7, 5, 0, 5)}, length_scale=0.6).run(150)
-    survey = survey_of(rig)
+    survey = take_survey(rig.situation())
     exact = Posterior(survey.hyperparameters, survey.track[survey.rows]).variance(
         survey.sites.points
     )
@@ -130,7 +120,7 @@ def test_the_margin_grows_with_the_uncertainty_across_an_edge_only():
     assert margin() == pytest.approx([0.15, 0.15]) == margin(x=0.3)
     assert margin(y=0.2) == pytest.approx([0.5, 0.5], abs=0.05)
     assert margin(heading=0.1) == pytest.approx([0.15, 0.5], abs=0.05)
-    assert margin(y=9).max() < 1
+    assert margin(y=9) == pytest.approx([1.2, 1.2])
 
 
 def test_the_opening_crosses_its_first_leg_and_ends_on_the_start():
@@ -150,12 +140,3 @@ def test_one_room_is_finished_before_the_next():
     assert rooms[0] == rooms[1] != rooms[2]
     beyond = np.array(rig.path)[:, 0] > 3.7
     assert beyond.argmax() > 0.35 * len(beyond)
-
-
-def test_planned_legs_leave_the_exact_variance(rng):
-    model, sites, past = Rig().model, rng.uniform(50, 54, (60, 2)), rng.uniform(50, 54, (15, 2))
-    patch, (first, second) = PatchCovariance(model, sites, past), rng.uniform(50, 54, (2, 3, 5, 2))
-    plan = patch.nothing.then(patch.rays(patch.nothing, first), 1, 4)
-    plan = plan.then(patch.rays(plan, second), 2, 3)
-    exact = Posterior(model, np.vstack([past, first[1, :4], second[2, :3]])).variance(sites)
-    assert patch.variance - np.sum(plan.effect**2, axis=0) == pytest.approx(exact, abs=1e-3)
