@@ -26,7 +26,7 @@ _PRICE = 3.1  # what a length scale of driving must gain: squared length scales 
 _FINISHED = 0.2  # of the target variance; sites with less are left out, for speed
 _SOON = 3.0  # m from the robot within which the margins are those of the present pose
 _SPARE = 0.03  # m beyond the margin, since its cost only pushes back
-_DRAFT_STEPS, _STEPS = 30, 8  # of the optimiser
+_DRAFT_STEPS, _STEPS = 18, 8  # of the optimiser
 
 
 class Route(NamedTuple):

@@ -97,7 +97,8 @@ class TourPolicy:
         site = np.argmin(np.where(bounds > 0, costs, np.inf))
         target, bound, self._corners = survey.sites.targets[site], float(bounds[site]), _NO_ROUTE
         ahead = situation.roadmap.next_waypoint(situation.pose[:2], target, situation.least_step)
-        end = None if ahead is None else to_crossing(situation, survey, ahead, is_leaving=True)
+        here, there = situation.roadmap.free_space.room_of(np.array([situation.pose[:2], target]))
+        end = None if ahead is None else to_crossing(situation, survey, ahead, here != there)
         if end is not None:
             return Decision(end, bound, survey.map_error, straight=True)
         self._in_room = survey.sites.points[site]
