@@ -16,7 +16,8 @@ _WINDOW = 64  # rows that an ordinary refinement moves
 _SHORT_GROWTH, _LONG_GROWTH, _LONG_PATH = 0.15, 0.4, 2500  # shares of a path, and rows
 _SLACKS = (0.5, 0.25, 0.1)  # see `Hyperparameters.with_slack`
 _SHORTEST_ANNEALED, _LONGEST_ANNEALED = 150, 3600  # rows
-_SETTLED = 0.015  # m
+_SETTLED = 0.015  # m; in proportion past `_LARGE_MAP`, which goes on bending to little purpose
+_LARGE_MAP = 10_000  # rows
 _FEWEST_TO_LEARN = 24  # readings
 
 
@@ -82,12 +83,13 @@ def refine(job: Job) -> Correction:
 def _polish(track: Track, settings: SlamSettings, rng: np.random.Generator) -> None:
     """Solve to convergence. Annealing frees a pass that lies on the wrong side of another."""
     smoother = Smoother(track, track.frozen, settings, rng, calibrate=True)
-    anneal = _SHORTEST_ANNEALED <= len(track.rows) - track.frozen <= _LONGEST_ANNEALED
+    length = len(track.rows) - track.frozen
+    anneal = _SHORTEST_ANNEALED <= length <= _LONGEST_ANNEALED
     cost = smoother.cost() if anneal else np.inf
     for slack in _SLACKS if anneal else ():
         smoother.solve(2, slack=slack)
     for _ in range(3):
-        if smoother.solve(2) < _SETTLED:
+        if smoother.solve(2) < _SETTLED * max(1, length / _LARGE_MAP):
             break
     if not anneal or smoother.cost() < cost:
         smoother.commit()
