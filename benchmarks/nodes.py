@@ -27,6 +27,7 @@ from gp_explorer.sim.fields import make_field
 from gp_explorer.sim.robot import SimulatedRobot
 from gp_explorer.sim.sensor import SimulatedSensor
 from gp_explorer.sim.settings import SimulationSettings
+from gp_explorer.slam import calibration as cal
 from gp_explorer.slam.estimator import Slam
 from gp_explorer.slam.settings import SlamSettings
 
@@ -67,8 +68,12 @@ def save_square(file: Path, side: float) -> None:
         slam.update(4 * x, np.array([x, 0, 0]), FIELD(np.array([[x, 0]]))[0])
     slam.finish()
     readings = rotate(readings, -path[:, 2]) + np.array([0, 0, WORLD.sensor.hard_iron[2]])
+    calibration = np.zeros(cal.SIZE)  # one straight lane cannot tell the hard iron from the mean
+    calibration[cal.HARD_IRON][:2] = WORLD.sensor.hard_iron[:2]
+    calibration[cal.MEAN_FIELD] = readings.mean(axis=0)
     saved = dataclasses.replace(
         slam.saved_map(),
+        calibration=calibration,
         path=path,
         readings=readings,
         odometer=0.12 * np.arange(len(path)),

@@ -10,6 +10,7 @@ from gp_explorer.arrays import Array
 from gp_explorer.field.kernels import Hyperparameters
 from gp_explorer.field.posterior import Posterior, reading_noise
 
+_MOST_CHOSEN = 250  # bounds the work on a route where the errors dwarf the target
 _TINY = 1e-12  # products of smaller numbers are subnormal, and slow
 
 
@@ -33,8 +34,8 @@ class PatchCovariance:
         sites, features, errors = self._sites, self._features, errors.copy()
         least = errors[errors > 0].min()
         chosen: list[int] = []
-        effects = np.zeros((len(sites), len(sites)), np.float32)  # rows of a Cholesky factor
-        while errors[best := int(errors.argmax())] >= least:
+        effects = np.zeros((_MOST_CHOSEN, len(sites)), np.float32)  # rows of a Cholesky factor
+        while errors[best := int(errors.argmax())] >= least and len(chosen) < _MOST_CHOSEN:
             earlier = effects[: len(chosen)]
             cross = self._covariance(sites[best, None], sites)[0]
             cross -= features @ features[best] + earlier[:, best] @ earlier

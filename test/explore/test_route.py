@@ -51,6 +51,12 @@ def test_greedy_readings_bring_every_site_below_the_least_wanted_error(rng):
     assert Posterior(MODEL, np.vstack([past, sites[chosen]])).variance(sites).max() < 0.31
 
 
+def test_a_draft_is_bounded_however_large_the_errors_are(rng):
+    sites = rng.uniform(0, 90, (900, 2))
+    patch = PatchCovariance(MODEL, sites, sites[:1] + 1)
+    assert len(patch.greedy_sites(np.ones(900), rng.uniform(100, 200, 900))) == 250
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_the_visiting_order_is_nearly_the_shortest(seed):
     places = np.random.default_rng(seed).uniform(0, 1, (8, 2))
